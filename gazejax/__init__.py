@@ -1,0 +1,1 @@
+"""Self-supervised gaze estimation in JAX and Flax."""

@@ -1,0 +1,1 @@
+"""Shared defaults, dataset presets, the recipes of the papers, and the --config flag."""

@@ -1,0 +1,100 @@
+"""Every field that a config has, and the dataset presets."""
+
+from typing import Any
+
+from ml_collections import ConfigDict, config_dict
+
+from gazejax.errors import one_of
+
+# What follows the colon in --config=FILE:PRESET.
+PRESETS: dict[str, dict[str, Any]] = {
+    "synthetic": {"data.name": "synthetic", "data.size": (64, 64), "steps": 600, "batch_size": 32},
+    "columbia_band": {"data.name": "columbia/band", "steps": 500, "batch_size": 64},
+    "columbia": {"data.name": "columbia"},
+    "mpiifacegaze": {"data.name": "mpiifacegaze", "data.split": "person", "data.fold": 0},
+    "gaze360": {"data.name": "gaze360", "data.split": "official"},
+    # The official test labels are private, so a tenth of the training subjects stands in.
+    "xgaze": {"data.name": "xgaze", "data.folds": 10},
+}
+# Schedules for two CPU cores. Every method gets the same optimiser there.
+SHORT_PRESETS = ("synthetic", "columbia_band")
+_SHORT = {
+    "checkpoint_every": 100,
+    "log_every": 10,
+    "probe.every": 100,
+    "optimizer.name": "adamw",
+    "optimizer.scale_by_batch": False,
+    "optimizer.weight_decay": 0.05,
+    "optimizer.decay_vectors": False,
+    "optimizer.vector_share": 1.0,
+    "optimizer.backbone_share": 1.0,
+    "optimizer.schedule": "cosine",
+    "optimizer.warmup": 0.05,
+    "optimizer.final_share": 0.0,
+}
+
+
+def _fields() -> dict[str, Any]:
+    """docs/configuration.md explains each."""
+    return {
+        "name": "",
+        "preset": "",
+        "seed": 0,
+        "batch_size": 256,
+        "epochs": 200,
+        "steps": config_dict.placeholder(int),
+        "checkpoint_every": 1000,
+        "log_every": 50,
+        "init": "",
+        "data": {
+            "name": "",
+            "split": "fold",
+            "fold": 1,
+            "folds": 5,
+            "test_split": "test",
+            "size": (),
+            "cache_gb": 4.0,
+        },
+        "model": {
+            "backbone": "",
+            "weights": "imagenet",
+            "features": 16,
+            "input": "face",
+            "precision": "auto",
+        },
+        "optimizer": {
+            "name": "adamw",
+            "learning_rate": 4e-4,
+            "scale_by_batch": True,
+            "weight_decay": 0.05,
+            "decay_vectors": False,
+            "beta2": 0.95,
+            "warmup": 0.05,
+            "schedule": "cosine",
+            "final_share": 0.0,
+            "drops": (),
+            "backbone_share": 1.0,
+            "vector_share": 1.0,
+        },
+        "probe": {"shots": 100, "draws": 20, "head": "ridge", "every": 1000},
+    }
+
+
+def make(
+    backbone: str,
+    preset: str,
+    method: dict[str, Any],
+    recipe: dict[str, Any] | None = None,
+    tuned: dict[str, dict[str, Any]] | None = None,
+) -> ConfigDict:
+    """Layers, each over the last: defaults, the paper's `recipe`, the preset, `tuned[preset]`."""
+    one_of(preset, PRESETS, "The preset")
+    config = ConfigDict({**_fields(), "preset": preset, "method": method}).lock()
+    config.model.backbone = backbone
+    config.optimizer.learning_rate = 1.5e-4 if backbone == "vit_tiny" else 4e-4
+    layers = [recipe or {}, PRESETS[preset]]
+    if preset in SHORT_PRESETS:
+        layers += [_SHORT, {"optimizer.learning_rate": 3e-4 if backbone == "vit_tiny" else 1e-3}]
+    for layer in (*layers, (tuned or {}).get(preset, {})):
+        config.update_from_flattened_dict(layer)
+    return config

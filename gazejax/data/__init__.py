@@ -1,0 +1,1 @@
+"""The record, subject splits, the input pipeline and on-device views."""

@@ -1,0 +1,104 @@
+"""A built dataset: its labels in memory, its pixels read from the shards on demand."""
+
+import functools
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import cv2
+import numpy as np
+import tensorflow_datasets as tfds
+from etils import epath
+from tensorflow_datasets.proto import tf_example_pb2
+
+from gazejax import geometry
+from gazejax.data import record
+from gazejax.errors import GazeError
+
+
+class Dataset:
+    """`index` maps each field of the record but the pixels, and `split`, to one array."""
+
+    def __init__(self, name: str, data_dir: epath.PathLike | None = None):
+        self.name = record.full_name(name)
+        self.path = record.dataset_path(name, data_dir)
+        if not (self.path / record.METADATA_FILE).exists():
+            raise GazeError(
+                f"The dataset {self.name} is not built in {record.data_root(data_dir)}. Run "
+                f"`gazejax build {name} --source=DIR`, or point --data_dir to where it is."
+            )
+        self.metadata = json.loads((self.path / record.METADATA_FILE).read_text())
+        if self.metadata["format_version"] != record.FORMAT_VERSION:
+            raise GazeError(
+                f"{self.path} has record format {self.metadata['format_version']}, and this "
+                f"release reads format {record.FORMAT_VERSION}. Upgrade gazejax."
+            )
+        with (self.path / record.INDEX_FILE).open("rb") as file:
+            self.index: dict[str, np.ndarray] = dict(np.load(file))
+        self.size: tuple[int, int] = tuple(self.metadata["size"])
+
+    def __len__(self) -> int:
+        return len(self.index["subject"])
+
+    def subjects(self, rows: np.ndarray) -> list[str]:
+        return np.unique(self.index["subject"][rows]).tolist()
+
+    @functools.cached_property
+    def _shards(self) -> Any:
+        source = tfds.builder_from_directory(self.path).as_data_source(
+            "+".join(self.metadata["splits"]),
+            deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES,
+        )
+        return source.data_source
+
+    def images(self, rows: Sequence[int] | np.ndarray, field: str = "face") -> list[np.ndarray]:
+        """The decoded `face`, or stored `eyes`, of these rows."""
+        try:
+            examples = map(tf_example_pb2.Example.FromString, self._shards.__getitems__(list(rows)))
+            return [
+                record.decode_jpeg(example.features.feature[field].bytes_list.value[0])
+                for example in examples
+            ]
+        except Exception as error:  # ArrayRecord, protobuf and OpenCV each raise their own.
+            raise GazeError(
+                f"The records in {self.path} are damaged: {error}. Build {self.name} again."
+            ) from error
+
+
+class Faces:
+    """A dataset's faces at one size. With `cache_bytes` enough for them all, each decodes once."""
+
+    def __init__(self, dataset: Dataset, size: tuple[int, int], cache_bytes: float = 0):
+        height, width = dataset.size
+        if abs(size[0] * width / (size[1] * height) - 1) > 0.02:
+            raise GazeError(
+                f"{dataset.name} has {height} x {width} images (height x width). Stretching them "
+                f"to {size[0]} x {size[1]} would change the apparent gaze: keep their proportions."
+            )
+        self.dataset, self.size = dataset, size
+        fits = len(dataset) * size[0] * size[1] * 3 <= cache_bytes
+        self._cache = np.empty((len(dataset), *size, 3), np.uint8) if fits else None
+        self._cached = np.zeros(len(dataset), bool)
+
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
+        if self._cache is None:
+            return self._decode(rows)
+        missing = rows[~self._cached[rows]]
+        if len(missing):
+            self._cache[missing] = self._decode(missing)
+            self._cached[missing] = True
+        return self._cache[rows]
+
+    def eye_corners(self, rows: np.ndarray) -> np.ndarray:
+        corners = self.dataset.index["eye_corners"][rows]
+        return geometry.resize_points(corners, self.dataset.size, self.size).astype(np.float32)
+
+    def _decode(self, rows: np.ndarray) -> np.ndarray:
+        return np.stack([resize(face, self.size) for face in self.dataset.images(rows)])
+
+
+def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if image.shape[:2] == size:
+        return image
+    method = cv2.INTER_AREA if size[0] < image.shape[0] else cv2.INTER_LINEAR
+    return cv2.resize(image, size[::-1], interpolation=method)

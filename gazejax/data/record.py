@@ -1,0 +1,101 @@
+"""The common record that every builder yields, and how a built dataset lies on disk."""
+
+import dataclasses
+import io
+import os
+from typing import Any
+
+import cv2
+import numpy as np
+import tensorflow_datasets as tfds
+from etils import epath
+
+from gazejax.errors import GazeError
+
+FORMAT_VERSION = 1
+TFDS_VERSION = f"{FORMAT_VERSION}.0.0"
+METADATA_FILE = "gazejax.json"
+INDEX_FILE = "index.npz"
+
+# Each optional field is stored as zeros beside a false `has_` flag when it is unknown.
+OPTIONAL_SHAPES = {"gaze": (2,), "head_pose": (2,), "eye_corners": (4, 2)}
+EYE_SIZE = (36, 60)
+EYES_SIZE = (2 * EYE_SIZE[0], EYE_SIZE[1])
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """One face. Pixels are RGB uint8, and angles are (pitch, yaw) in radians.
+
+    `eye_corners` holds four (x, y) positions in the face's pixels, from image left to right.
+    `eyes` is for releases that have patches but no corners: the image-left one above the other.
+    """
+
+    face: np.ndarray
+    subject: str
+    gaze: np.ndarray | None = None
+    head_pose: np.ndarray | None = None
+    eye_corners: np.ndarray | None = None
+    eyes: np.ndarray | None = None
+
+
+def features() -> tfds.features.FeaturesDict:
+    optional: dict[str, Any] = {}
+    for name, shape in OPTIONAL_SHAPES.items():
+        optional[name] = tfds.features.Tensor(shape=shape, dtype=np.float32)
+        optional[f"has_{name}"] = np.bool_
+    return tfds.features.FeaturesDict(
+        {
+            "face": tfds.features.Image(shape=(None, None, 3), encoding_format="jpeg"),
+            "eyes": tfds.features.Tensor(shape=(), dtype=np.str_),
+            "has_eyes": np.bool_,
+            "subject": tfds.features.Text(),
+            "source": tfds.features.Text(),
+            **optional,
+        }
+    )
+
+
+def labels(record: Record, source: str) -> dict[str, Any]:
+    """Everything but the pixels, as stored in both the shards and the index."""
+    row = {"subject": record.subject, "source": source, "has_eyes": record.eyes is not None}
+    for name, shape in OPTIONAL_SHAPES.items():
+        value = getattr(record, name)
+        if value is not None and not np.isfinite(value).all():
+            raise GazeError(f"its {name} is not finite")
+        row[f"has_{name}"] = value is not None
+        row[name] = np.zeros(shape, np.float32) if value is None else np.asarray(value, np.float32)
+    return row
+
+
+def pixels(record: Record) -> dict[str, Any]:
+    # TFDS needs TensorFlow to encode an array, but not to take JPEG bytes.
+    eyes = b"" if record.eyes is None else encode_jpeg(record.eyes)
+    return {"face": io.BytesIO(encode_jpeg(record.face)), "eyes": eyes}
+
+
+def encode_jpeg(image: np.ndarray) -> bytes:
+    bgr = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 95])[1].tobytes()
+
+
+def decode_jpeg(data: bytes) -> np.ndarray:
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+    if image is None:
+        raise ValueError("not a JPEG image")
+    return image
+
+
+def data_root(data_dir: epath.PathLike | None) -> epath.Path:
+    """The given directory, else TFDS's own: `TFDS_DATA_DIR` or ~/tensorflow_datasets."""
+    root = data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+    return epath.Path(os.path.expanduser(root))
+
+
+def full_name(name: str) -> str:
+    """NAME/CROP. A name alone means its `face` crop."""
+    return name if "/" in name else f"{name}/face"
+
+
+def dataset_path(name: str, data_dir: epath.PathLike | None) -> epath.Path:
+    return data_root(data_dir) / full_name(name) / TFDS_VERSION

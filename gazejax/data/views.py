@@ -1,0 +1,56 @@
+"""What the step makes of a batch on the device: float images, paired views and eye patches."""
+
+import jax
+import jax.numpy as jnp
+
+from gazejax.data.record import EYE_SIZE
+
+Batch = dict[str, jax.Array]
+
+
+def to_float(images: jax.Array) -> jax.Array:
+    return images.astype(jnp.float32) / 255
+
+
+def pair(first: jax.Array, second: jax.Array) -> jax.Array:
+    """Two views as one batch of 2B. Interleaving leaves each image on its device."""
+    return jnp.stack([first, second], 1).reshape(-1, *first.shape[1:])
+
+
+def unpair(both: jax.Array) -> tuple[jax.Array, jax.Array]:
+    both = both.reshape(-1, 2, *both.shape[1:])
+    return both[:, 0], both[:, 1]
+
+
+def eye_boxes(corners: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """(..., 4, 2) corners -> each eye's (..., 2, 2) centre and (..., 2) width, in pixels."""
+    left, right = corners[..., 0::2, :], corners[..., 1::2, :]
+    return (left + right) / 2, jnp.maximum(1.5 * jnp.abs(right - left)[..., 0], 1)
+
+
+def _sampling_weights(centre: jax.Array, step: jax.Array, outputs: int, inputs: int) -> jax.Array:
+    """(..., outputs, inputs) linear interpolation, widened to antialias. Edges repeat."""
+    step = step[..., None, None]
+    offsets = jnp.arange(outputs)[:, None] - (outputs - 1) / 2
+    positions = jnp.clip(centre[..., None, None] + step * offsets, 0, inputs - 1)
+    weights = jnp.maximum(1 - jnp.abs(positions - jnp.arange(inputs)) / jnp.maximum(step, 1), 0)
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def cut_eyes(faces: jax.Array, corners: jax.Array) -> jax.Array:
+    """(N, 72, 60, 3): the image-left eye's patch above the image-right eye's."""
+    centres, widths = eye_boxes(corners)
+    step = widths / EYE_SIZE[1]
+    down = _sampling_weights(centres[..., 1], step, EYE_SIZE[0], faces.shape[1])
+    across = _sampling_weights(centres[..., 0], step, EYE_SIZE[1], faces.shape[2])
+    # Two small matrix products: a gather would be slow on a TPU.
+    strips = jnp.einsum("neyh,nhwc->neywc", down, faces)
+    eyes = jnp.einsum("nexw,neywc->neyxc", across, strips)
+    return eyes.reshape(len(faces), -1, EYE_SIZE[1], 3)
+
+
+def eyes(batch: Batch) -> jax.Array:
+    """The batch's eye patches in [0, 1]: the stored ones, or else cut from the faces."""
+    if "eyes" in batch:
+        return to_float(batch["eyes"])
+    return cut_eyes(to_float(batch["face"]), batch["eye_corners"])

@@ -1,0 +1,1 @@
+"""One TFDS builder a dataset. Each reads its files and yields the common record."""

@@ -1,0 +1,154 @@
+"""What every builder shares: shards written on all cores, and an account of skipped rows."""
+
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import joblib
+import numpy as np
+import tensorflow_datasets as tfds
+from etils import epath
+from tensorflow_datasets.core import example_serializer, writer
+from tqdm import tqdm
+
+from gazejax.data import record
+from gazejax.data.record import Record
+from gazejax.errors import GazeError
+
+ROWS_PER_SHARD = 500
+
+
+class Excluded(Exception):
+    """A sound row that cannot be used, such as an image with no eye corners to crop by."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Shard:
+    """Some rows and a picklable function that reads one. `origin` + str(row) names a row."""
+
+    rows: Sequence[Any]
+    read: Callable[[Any], Record]
+    origin: str = ""
+
+
+def shards(rows: Sequence[Any], read: Callable[[Any], Record], origin: str = "") -> list[Shard]:
+    starts = range(0, len(rows), ROWS_PER_SHARD)
+    return [Shard(rows[start : start + ROWS_PER_SHARD], read, origin) for start in starts]
+
+
+def files_under(folder: Path) -> list[Path]:
+    """Every file but hidden ones and archive debris, sorted. Linked folders are followed."""
+    found = []
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        # A link back to a folder above would never end.
+        folders[:] = [
+            name
+            for name in folders
+            if not name.startswith((".", "__MACOSX"))
+            and not Path(parent).resolve().is_relative_to(Path(parent, name).resolve())
+        ]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    return sorted(found)
+
+
+def crops(*names: str) -> list[tfds.core.BuilderConfig]:
+    return [tfds.core.BuilderConfig(name=name) for name in names]
+
+
+@dataclasses.dataclass(frozen=True)
+class ShardExamples:
+    """Yields a shard's examples, then writes its labels and skipped rows to `notes`.
+
+    A file carries them back from a worker, on this machine or on a Beam cluster.
+    """
+
+    shard: Shard
+    notes: epath.Path
+
+    def __call__(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        kept, skipped, sizes, digest = [], [], set(), hashlib.sha256()
+        for row in self.shard.rows:
+            source = f"{self.shard.origin}{row}"
+            try:
+                example = self.shard.read(row)
+                labels, pixels = record.labels(example, source), record.pixels(example)
+            except (Excluded, ValueError, OSError) as error:
+                corrupt = not isinstance(error, Excluded)
+                skipped.append({"source": source, "reason": str(error), "corrupt": corrupt})
+                continue
+            kept.append({name: np.asarray(value).tolist() for name, value in labels.items()})
+            sizes.add(example.face.shape[:2])
+            digest.update(json.dumps(kept[-1]).encode() + pixels["face"].getvalue())
+            yield source, labels | pixels
+        notes = {"kept": kept, "skipped": skipped, "sizes": list(sizes)}
+        self.notes.write_text(json.dumps(notes | {"digest": digest.hexdigest()}))
+
+
+def _write_shard(examples: ShardExamples, path: epath.Path) -> int:
+    features = record.features()
+    return writer.ShardWriter(
+        features,
+        example_serializer.ExampleSerializer(features.get_serialized_info()),
+        writer.ExampleWriter(tfds.core.FileFormat.ARRAY_RECORD),
+    ).write(examples(), path)
+
+
+class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
+    """A subclass lists its crops and implements `plan`."""
+
+    VERSION = tfds.core.Version(record.TFDS_VERSION)
+    # Shown when the source folder is not what the builder reads.
+    LAYOUT: ClassVar[str] = ""
+
+    def __init__(self, *, source: Path, size: int | None, count: int | None, **kwargs: Any):
+        self.source, self.size, self.count = source, size, count
+        self.notes: dict[str, list[epath.Path]] = {}
+        # Facts for the dataset's metadata, such as the virtual camera of its crops.
+        self.facts: dict[str, Any] = {}
+        super().__init__(file_format="array_record", **kwargs)
+
+    def plan(self) -> dict[str, list[Shard]]:
+        """Each split's shards, in order."""
+        raise NotImplementedError
+
+    @property
+    def crop(self) -> str:
+        return self.builder_config.name
+
+    def wrong_source(self, problem: str) -> GazeError:
+        return GazeError(f"{self.source} {problem}. {self.LAYOUT}")
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return tfds.core.DatasetInfo(
+            builder=self, description=self.__doc__, features=record.features()
+        )
+
+    def _shard_iterators_per_split(self, dl_manager: Any) -> dict[str, list[ShardExamples]]:
+        plan = {split: shards for split, shards in self.plan().items() if shards}
+        for split, planned in plan.items():
+            self.notes[split] = [
+                epath.Path(self.data_dir_root) / f"{split}-{i}.json" for i in range(len(planned))
+            ]
+        return {split: list(map(ShardExamples, plan[split], self.notes[split])) for split in plan}
+
+    def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
+        if download_config and download_config.beam_runner:
+            super()._download_and_prepare(dl_manager, download_config)
+            return
+        # Without Beam, TFDS would write the shards one by one.
+        splits = []
+        for split, examples in self._shard_iterators_per_split(dl_manager).items():
+            template = self._get_filename_template(split_name=split)
+            paths = template.sharded_filepaths(len(examples))
+            workers = min(joblib.cpu_count(), len(examples))
+            written = joblib.Parallel(workers, return_as="generator")(
+                map(joblib.delayed(_write_shard), examples, paths)
+            )
+            lengths = list(tqdm(written, f"{self.name} {split}", len(paths), unit="shard"))
+            size = sum(path.stat().length for path in paths)
+            splits.append(tfds.core.SplitInfo(split, lengths, size, template))
+        self.info.set_splits(tfds.core.SplitDict(splits))

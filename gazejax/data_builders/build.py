@@ -1,0 +1,136 @@
+"""Runs a builder in a staging folder, indexes its records, and only then puts them in place."""
+
+import collections
+import contextlib
+import hashlib
+import importlib
+import io
+import json
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+from etils import epath
+
+from gazejax.data import record
+from gazejax.data.dataset import Dataset
+from gazejax.data_builders.base import GazeBuilder
+from gazejax.errors import GazeError, one_of
+
+BUILDERS = {"synthetic": "Synthetic", "columbia": "Columbia"}
+SKIPPED_FILE = "skipped.json"
+MAX_CORRUPT_SHARE = 0.01
+
+
+def build(
+    name: str,
+    source: str | Path | None = None,
+    data_dir: epath.PathLike | None = None,
+    *,
+    size: int | None = None,
+    count: int | None = None,
+) -> dict[str, Any]:
+    """Builds NAME[/CROP] afresh. Records of that name are replaced once the new ones are whole."""
+    family, crop = record.full_name(name).split("/", 1)
+    builder_class = _builder_class(family, crop)
+    if family != "synthetic" and (source is None or not Path(source).expanduser().is_dir()):
+        problem = f"{source} is not a folder" if source else f"{family} needs --source=DIR"
+        raise GazeError(f"{problem}. {builder_class.LAYOUT}")
+    path = record.dataset_path(name, data_dir)
+    staging = record.data_root(data_dir) / f".incomplete-{uuid.uuid4().hex}"
+    try:
+        builder = builder_class(
+            source=Path(source or ".").expanduser().resolve(),
+            size=size,
+            count=count,
+            config=crop,
+            data_dir=staging,
+        )
+        with contextlib.redirect_stdout(io.StringIO()):  # TFDS would announce a download.
+            options = tfds.download.DownloadConfig(try_download_gcs=False)
+            builder.download_and_prepare(download_config=options)
+        metadata = _write_index(builder)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replaced = path.exists()
+        if replaced:
+            path.rename(staging / "replaced")
+        builder.data_path.rename(path)
+    finally:
+        staging.rmtree(missing_ok=True)
+    return {"dataset": record.full_name(name), "path": str(path), "replaced": replaced, **metadata}
+
+
+def open_dataset(name: str, data_dir: epath.PathLike | None) -> Dataset:
+    """Opens built records. The synthetic faces are built on first use."""
+    if name.split("/")[0] == "synthetic" and not record.dataset_path(name, data_dir).exists():
+        build(name, data_dir=data_dir)
+    return Dataset(name, data_dir)
+
+
+def _builder_class(family: str, crop: str) -> type[GazeBuilder]:
+    one_of(family, BUILDERS, "The dataset")
+    builder = getattr(importlib.import_module(f"gazejax.data_builders.{family}"), BUILDERS[family])
+    one_of(crop, builder.builder_configs, f"The crop of {family}")
+    return builder
+
+
+def _write_index(builder: GazeBuilder) -> dict[str, Any]:
+    """Merges the shards' notes into the index and the metadata, which it returns."""
+    columns, skipped, sizes = collections.defaultdict(list), [], set()
+    splits: collections.Counter[str] = collections.Counter()
+    digest = hashlib.sha256()
+    for split, paths in builder.notes.items():
+        for path in paths:
+            notes = json.loads(path.read_text())
+            skipped += notes["skipped"]
+            sizes.update(map(tuple, notes["sizes"]))
+            digest.update(f"{split}{notes['digest']}".encode())
+            if kept := notes["kept"]:
+                splits[split] += len(kept)
+                columns["split"].append(np.full(len(kept), split))
+                for field in kept[0]:
+                    dtype = np.float32 if field in record.OPTIONAL_SHAPES else None
+                    columns[field].append(np.array([row[field] for row in kept], dtype))
+    _check_skipped(skipped, splits.total())
+    if len(sizes) != 1:
+        raise GazeError(f"The faces in {builder.source} differ in size: {sorted(sizes)}.")
+    index: dict[str, Any] = {field: np.concatenate(parts) for field, parts in columns.items()}
+    # The file names stay in the shards alone: as fixed-width text they would dwarf the labels.
+    del index["source"]
+    metadata = {
+        "format_version": record.FORMAT_VERSION,
+        # Crops of one dataset show the same people.
+        "people": builder.name,
+        "size": sizes.pop(),
+        "digest": digest.hexdigest()[:16],
+        "examples": splits.total(),
+        "splits": dict(splits),
+        "subjects": len(np.unique(index["subject"])),
+        "skipped": len(skipped),
+        **builder.facts,
+    }
+    with (builder.data_path / record.INDEX_FILE).open("wb") as file:
+        np.savez(file, **index)
+    (builder.data_path / SKIPPED_FILE).write_text(json.dumps(skipped, indent=1))
+    (builder.data_path / record.METADATA_FILE).write_text(json.dumps(metadata, indent=1))
+    return metadata
+
+
+def _check_skipped(skipped: list[dict[str, Any]], kept: int) -> None:
+    corrupt = [f"{row['source']}: {row['reason']}" for row in skipped if row["corrupt"]]
+    excluded = collections.Counter(row["reason"] for row in skipped if not row["corrupt"])
+    for reason, rows in excluded.items():
+        print(f"Left out {rows} images: {reason}.", file=sys.stderr)
+    named = "\n  ".join(corrupt[:20] + ["..."] * (len(corrupt) > 20))
+    if len(corrupt) > MAX_CORRUPT_SHARE * (kept + len(skipped)):
+        raise GazeError(
+            f"{len(corrupt)} of {kept + len(skipped)} rows are unreadable, which is above the "
+            f"limit of {MAX_CORRUPT_SHARE:.0%}. Nothing was built.\n  {named}"
+        )
+    if not kept:
+        raise GazeError("No usable image was found. Nothing was built.")
+    if corrupt:
+        print(f"Skipped {len(corrupt)} unreadable rows:\n  {named}", file=sys.stderr)

@@ -1,0 +1,85 @@
+"""Reads source pictures as RGB and crops them."""
+
+import math
+import warnings
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from gazejax import geometry
+from gazejax.errors import GazeError
+
+MAX_PIXELS = 50_000_000
+FACE_SIZE = (224, 224)
+BAND_SIZE, BAND_EYE_DISTANCE = (64, 128), 68
+
+
+def read_image(path: Path) -> np.ndarray:
+    """An upright (H, W, 3) uint8 RGB array, whatever the file's mode, depth and orientation."""
+    too_large = GazeError(f"it has more than the limit of {MAX_PIXELS:,} pixels")
+    try:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path) as file,
+        ):
+            if file.width * file.height > MAX_PIXELS:
+                raise too_large
+            image = ImageOps.exif_transpose(file)
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except SyntaxError as error:  # Pillow's name for a broken PNG.
+        raise GazeError(str(error)) from error
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey, not scale it.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    return np.asarray(image.convert("RGB"))
+
+
+def warp(image: np.ndarray, matrix: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Applies a source-to-crop homography, antialiased. Pixels past the edge repeat it."""
+    corner, right = geometry.transform_points(np.linalg.inv(matrix), [[0, 0], [size[1], 0]])
+    factor = min(max(math.ceil(np.linalg.norm(right - corner) / size[1] - 0.25), 1), 16)
+    enlarge = similarity(factor, (-0.5, -0.5), (-0.5, -0.5))
+    large = cv2.warpPerspective(
+        image,
+        enlarge @ matrix,
+        (size[1] * factor, size[0] * factor),
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    return cv2.resize(large, size[::-1], interpolation=cv2.INTER_AREA)
+
+
+def similarity(
+    scale: float, source: np.ndarray | tuple[float, float], target: np.ndarray | tuple[float, float]
+) -> np.ndarray:
+    """The homography that scales about the point `source` and moves it to `target`."""
+    x, y = np.subtract(target, np.multiply(scale, source))
+    return np.array([[scale, 0, x], [0, scale, y], [0, 0, 1]])
+
+
+def eye_aligned(corners: np.ndarray, distance: float, midpoint: tuple[float, float]) -> np.ndarray:
+    """The homography that sets the eye centres `distance` apart about `midpoint`.
+
+    It does not level the eyes, so the gaze label stays as recorded.
+    """
+    left, right = corners.reshape(2, 2, 2).mean(1)
+    apart = float(np.linalg.norm(right - left))
+    if not apart >= 2:
+        raise GazeError("its eye corners coincide")
+    return similarity(distance / apart, (left + right) / 2, midpoint)
+
+
+def band_matrix(corners: np.ndarray) -> np.ndarray:
+    centre = ((BAND_SIZE[1] - 1) / 2, (BAND_SIZE[0] - 1) / 2)
+    return eye_aligned(corners, BAND_EYE_DISTANCE, centre)
+
+
+def left_to_right(corners: np.ndarray, image_size: tuple[int, ...]) -> np.ndarray:
+    """Four corners in the record's order. Sources disagree on which eye is "left"."""
+    centre = corners.mean(0)
+    if not (0 <= centre[0] < image_size[1] and 0 <= centre[1] < image_size[0]):
+        raise GazeError(f"its eye corners lie outside the {image_size[1]} x {image_size[0]} image")
+    return corners[np.argsort(corners[:, 0], kind="stable")]

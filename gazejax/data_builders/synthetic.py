@@ -1,0 +1,38 @@
+"""Rendered faces: the dataset that needs no download."""
+
+import functools
+
+import numpy as np
+
+from gazejax.data.record import Record
+from gazejax.data_builders import base, face_renderer
+from gazejax.errors import GazeError
+
+PEOPLE, DEFAULT_COUNT, DEFAULT_SIZE = 50, 5000, 96
+
+
+def render_record(number: int, size: int) -> Record:
+    """Image `number`, which is the same in every build."""
+    subject = number % PEOPLE
+    person = face_renderer.Person.random(np.random.default_rng([0, subject]))
+    scene = face_renderer.Scene.random(np.random.default_rng([1, number]))
+    return Record(
+        face=face_renderer.render(person, scene, size),
+        subject=f"{subject:04d}",
+        gaze=scene.gaze,
+        head_pose=scene.head_pose,
+        eye_corners=face_renderer.project(person.eye_corners(), scene.head_pose, size),
+    )
+
+
+class Synthetic(base.GazeBuilder):
+    """Procedurally rendered faces of 50 people, with exact labels and eye corners."""
+
+    BUILDER_CONFIGS = base.crops("face")
+
+    def plan(self) -> dict[str, list[base.Shard]]:
+        size = DEFAULT_SIZE if self.size is None else self.size
+        count = DEFAULT_COUNT if self.count is None else self.count
+        if not 16 <= size <= 1024 or count < 1:
+            raise GazeError("Synthetic faces need a --size of 16 to 1024 and a positive --count.")
+        return {"train": base.shards(range(count), functools.partial(render_record, size=size))}

@@ -1,0 +1,1 @@
+"""Features, probes, protocols and analysis. All of it reads a work directory."""

@@ -1,0 +1,120 @@
+"""From a config to a trained and evaluated work directory: the one place that wires it all."""
+
+import copy
+import hashlib
+import json
+import sys
+from typing import Any
+
+import jax
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+from gazejax import checkpoints
+from gazejax.data import record, splits
+from gazejax.data.dataset import Dataset, Faces
+from gazejax.data.pipeline import Loader, Sampler
+from gazejax.data_builders.build import open_dataset
+from gazejax.errors import GazeError
+from gazejax.evaluation.features import Embedder
+from gazejax.evaluation.online import OnlineProbe
+from gazejax.evaluation.probe import Probe
+from gazejax.evaluation.protocol import Protocol, Target
+from gazejax.methods import base
+from gazejax.models import arrays, pretrained
+from gazejax.training import loop, resume
+from gazejax.training.mesh import Mesh
+from gazejax.training.step import Trainer
+from gazejax.workdir import Workdir
+
+
+def default_workdir(config: ConfigDict) -> str:
+    """The same command finds its run again, and a different one gets a new folder."""
+    fields = json.dumps(resume.fields(config, resume.OPERATIONAL), sort_keys=True)
+    return f"runs/{config.name}-{config.preset}-{hashlib.sha256(fields.encode()).hexdigest()[:6]}"
+
+
+def train_and_evaluate(
+    config: ConfigDict, workdir: epath.PathLike, data_dir: epath.PathLike | None = None
+) -> dict[str, Any]:
+    """Trains or resumes, then evaluates on the test subjects if there are labels to do it with."""
+    config, work, mesh = copy.deepcopy(config), Workdir(workdir), Mesh()
+    mesh.check_batch(config.batch_size)
+    probe = Probe(config.probe.shots, config.probe.draws, config.seed, config.probe.head)
+    dataset = open_dataset(config.data.name, data_dir)
+    split = splits.split(dataset, config.data)
+    face_size = tuple(config.data.size) or dataset.size
+    method = base.abstract(config, face_size)
+    faces = Faces(dataset, face_size, config.data.cache_gb * 2**30)
+    loader = Loader(faces, method.needs)
+    rows = loader.usable(split.train)
+    sampler = Sampler(rows, config.batch_size, config.seed)
+    if config.steps is None:
+        config.steps = config.epochs * sampler.per_epoch
+
+    run = {
+        "dataset": dataset.name,
+        "dataset_digest": dataset.metadata["digest"],
+        "data_dir": str(record.data_root(data_dir).resolve()),
+        "face_size": face_size,
+    }
+    resume.check(work, config, run)
+    trainer = Trainer(config, face_size, mesh, sampler.per_epoch)
+    _announce(trainer, dataset, split, rows, work)
+    if work.steps():
+        state, seen = loop.restore(trainer, work), work.run["seen_subjects"]
+    else:
+        start, seen = _starting_point(config, method)
+        people = dataset.metadata["people"]
+        splits.refuse_seen(dataset, split, seen)
+        seen[people] = sorted({*seen.get(people, []), *dataset.subjects(rows)})
+        state = trainer.init(start)
+    work.describe(config, run | {"seen_subjects": seen})
+
+    embedder = Embedder(method.encoder, Loader(faces, method.encoder.needs), mesh)
+    online = OnlineProbe.create(embedder, rows)
+    loop.train(trainer, state, lambda step: loader(sampler[step]), work, online)
+
+    has_gaze = dataset.index["has_gaze"]
+    if not has_gaze[split.test].any() or has_gaze[split.train].sum() < max(probe.shots, 2):
+        print("Not evaluated: there are too few labels, or no test subjects.", file=sys.stderr)
+        return {"workdir": str(work.path), "step": config.steps}
+    result = probe(Protocol(work, Target()))
+    work.write_json("result.json", result)
+    return result
+
+
+def _starting_point(
+    config: ConfigDict, method: base.Method
+) -> tuple[arrays.Arrays, dict[str, list[str]]]:
+    """The encoder's first arrays, and the subjects whom they have seen."""
+    if not config.init:
+        return pretrained.backbone_arrays(method.encoder, config.model.weights), {}
+    parent = Workdir(config.init)
+    if parent.config.model.backbone != config.model.backbone:
+        raise GazeError(
+            f"{parent.path} trained a {parent.config.model.backbone}, "
+            f"and this config has a {config.model.backbone}."
+        )
+    source = base.abstract(parent.config, parent.face_size)
+    values = arrays.within("encoder", checkpoints.load_model(parent, arrays.of(source)))
+    start = pretrained.transfer(values, source.encoder, method.encoder)
+    return start, dict(parent.run["seen_subjects"])
+
+
+def _announce(
+    trainer: Trainer, dataset: Dataset, split: splits.Split, rows: np.ndarray, work: Workdir
+) -> None:
+    config = trainer.config
+    count = sum(value.size for value in arrays.of(trainer.method).values())
+    left_out = len(split.train) - len(rows)
+    lines = [
+        f"{config.name} on {dataset.name}, {split.name}: {len(rows)} images of "
+        f"{len(dataset.subjects(rows))} people" + (f" ({left_out} left out)" if left_out else ""),
+        f"{config.steps} steps of {config.batch_size} on {trainer.mesh.size} "
+        f"{jax.default_backend()} device(s); {count / 1e6:.2f}M values in "
+        f"{np.dtype(trainer.method.encoder.dtype).name}",
+        f"Resuming {work.path} at step {work.final_step()}" if work.steps() else f"In {work.path}",
+    ]
+    print(*lines, sep="\n", flush=True)

@@ -1,0 +1,67 @@
+"""Losses as pure functions of arrays.
+
+All of them compute in float32. Under `jax.jit` with a sharded batch they span the global batch.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+def _float32(x: ArrayLike) -> jax.Array:
+    return jnp.asarray(x, jnp.float32)
+
+
+def pairwise_dot(a: jax.Array, b: jax.Array) -> jax.Array:
+    """a @ b.T in true float32: accelerators would round the operands by default."""
+    return jnp.matmul(a, b.T, precision=jax.lax.Precision.HIGHEST)
+
+
+def l2_normalize(x: ArrayLike) -> jax.Array:
+    """Scales rows to unit length. A row of zeros stays zero, with a finite gradient."""
+    x = _float32(x)
+    return x * jax.lax.rsqrt(jnp.maximum(jnp.sum(x * x, -1, keepdims=True), 1e-24))
+
+
+def _diagonal_cross_entropy(logits: jax.Array) -> jax.Array:
+    """Mean cross-entropy where row i's class is i."""
+    # A mask, unlike a gather, leaves the rows on their devices.
+    own = jnp.eye(*logits.shape, dtype=bool)
+    return -jnp.where(own, jax.nn.log_softmax(logits), 0).sum(1).mean()
+
+
+def info_nce(z1: ArrayLike, z2: ArrayLike, temperature: float) -> jax.Array:
+    """NT-Xent between two (B, D) views, as the mean over the 2B anchors."""
+    a, b = l2_normalize(z1), l2_normalize(z2)
+    across = pairwise_dot(a, b) / temperature
+    itself = jnp.eye(len(a), dtype=bool)
+
+    def one_direction(anchors: jax.Array, other_view: jax.Array) -> jax.Array:
+        same_view = jnp.where(itself, -jnp.inf, pairwise_dot(anchors, anchors) / temperature)
+        return _diagonal_cross_entropy(jnp.concatenate([other_view, same_view], 1))
+
+    return (one_direction(a, across) + one_direction(b, across.T)) / 2
+
+
+def mse(prediction: ArrayLike, target: ArrayLike) -> jax.Array:
+    """The squared error, as the mean over every element."""
+    return jnp.mean(jnp.square(_float32(prediction) - _float32(target)))
+
+
+def info_mse_logits(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
+    """(B, B) values of -|prediction_i - target_j|^2 / c, up to a constant in each row."""
+    targets = _float32(target)
+    targets = targets.reshape(len(targets), -1)
+    # Distances ignore a common shift. Removing it keeps the expanded square from cancelling.
+    centre = jax.lax.stop_gradient(targets.mean(0))
+    predictions = _float32(prediction).reshape(targets.shape) - centre
+    targets = targets - centre
+    return (2 * pairwise_dot(predictions, targets) - jnp.sum(targets * targets, 1)) / c
+
+
+def info_mse(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
+    """InfoMSE: each prediction must lie nearer to its own target than to the batch's others.
+
+    The squared distance is summed over a sample, and the loss is the mean over the batch.
+    """
+    return _diagonal_cross_entropy(info_mse_logits(prediction, target, c))

@@ -1,0 +1,62 @@
+"""What the training loop asks of a method."""
+
+import importlib
+from typing import NamedTuple
+
+import jax
+from flax import nnx
+from ml_collections import ConfigDict, FrozenConfigDict
+
+from gazejax.data.views import Batch
+from gazejax.errors import GazeError
+from gazejax.models.encoder import Encoder
+
+
+class Output(NamedTuple):
+    loss: jax.Array
+    scalars: dict[str, jax.Array]
+    # Batches of pictures in [0, 1], of which the first few are logged.
+    pictures: dict[str, jax.Array]
+
+
+class Method(nnx.Module):
+    """An encoder, whatever heads train it, and their objective."""
+
+    def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
+        self.options = FrozenConfigDict(config.method)
+        self.encoder = Encoder(config.model, face_size, rngs)
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """What a batch must hold beside the face: "eyes", "gaze", both or neither."""
+        return self.encoder.needs
+
+    def __call__(self, batch: Batch, key: jax.Array) -> Output:
+        raise NotImplementedError
+
+    def frozen(self, epoch: jax.Array) -> dict[str, jax.Array]:
+        """Parameter names, each with whether it and its optimiser state stay as they are."""
+        return {}
+
+    def constrain(self) -> None:
+        """Puts parameters back on their constraints after an update."""
+
+    def warnings(self, scalars: dict[str, float]) -> list[str]:
+        """What the user should be told of these logged values."""
+        return []
+
+
+def create(config: ConfigDict, face_size: tuple[int, int], key: jax.Array) -> Method:
+    """The `METHOD` of gazejax.methods.NAME, or of the module NAME if that has a dot in it."""
+    name = config.method.name
+    module = name if "." in name else f"gazejax.methods.{name}"
+    try:
+        method = importlib.import_module(module).METHOD
+    except (ModuleNotFoundError, AttributeError) as error:
+        raise GazeError(f"method.name is {name!r}, which is not a method: {error}.") from error
+    return method(config, face_size, nnx.Rngs(key))
+
+
+def abstract(config: ConfigDict, face_size: tuple[int, int]) -> Method:
+    """The method with shapes in place of arrays."""
+    return nnx.eval_shape(lambda: create(config, face_size, jax.random.key(0)))

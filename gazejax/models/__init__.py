@@ -1,0 +1,1 @@
+"""Backbones, decoders and the import of ImageNet weights."""

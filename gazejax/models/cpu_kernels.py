@@ -1,0 +1,157 @@
+"""Convolution and pooling as matrix products, for the CPU.
+
+XLA's own CPU kernels are several times slower at weight and max-pool gradients, and a hundred
+times slower on the 2 x 4 maps that a ResNet makes of an eye band. Images are (N, H, W, C) and
+kernels (k, k, C, O), with PyTorch's padding of k // 2.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+# Winograd's F(4 x 4, 3 x 3), from Lavin and Gray (2016): 36 products for 16 outputs, not 144.
+_INPUT, _KERNEL, _OUTPUT = (
+    np.kron(rows, rows).astype(np.float32)
+    for rows in (
+        [
+            [4, 0, -5, 0, 1, 0],
+            [0, -4, -4, 1, 1, 0],
+            [0, 4, -4, -1, 1, 0],
+            [0, -2, -1, 2, 1, 0],
+            [0, 2, -1, -2, 1, 0],
+            [0, 4, 0, -5, 0, 1],
+        ],
+        np.divide([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]], 24),
+        [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
+    )
+)
+
+
+def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    size, _, channels, _ = kernel.shape
+    # Winograd's transforms pay off on wide layers only, and need float32's precision.
+    tiled = min(x.shape[1:3]) >= 4 and channels >= 32 and x.dtype == jnp.float32
+    if size == 3 and stride == 1 and tiled:
+        return _winograd(x, kernel)
+    return _unfolded(x, kernel, stride)
+
+
+def _taps(x: jax.Array, size: int, stride: int, fill: float = 0) -> list[jax.Array]:
+    """What each position of a size x size window sees, in row order."""
+    height, width = x.shape[1:3]
+    pad = (size // 2, size // 2)
+    x = jnp.pad(x, ((0, 0), pad, pad, (0, 0)), constant_values=fill)
+    return [
+        x[:, i : i + height : stride, j : j + width : stride]
+        for i in range(size)
+        for j in range(size)
+    ]
+
+
+def _unfolded(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    windows = jnp.concatenate(_taps(x, len(kernel), stride), -1)
+    return matmul(windows, kernel.reshape(-1, kernel.shape[-1]))
+
+
+@jax.custom_vjp
+def matmul(x: jax.Array, weights: jax.Array) -> jax.Array:
+    return (x.reshape(-1, x.shape[-1]) @ weights).reshape(*x.shape[:-1], -1)
+
+
+def _matmul_backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, ...]:
+    x, weights = saved
+    rows, g = x.reshape(-1, x.shape[-1]), g.reshape(-1, g.shape[-1])
+    # The fast kernel wants a row-major left operand: transpose the narrower of the two.
+    if g.shape[1] < rows.shape[1]:
+        d_weights = jax.lax.optimization_barrier(jax.lax.optimization_barrier(g.T) @ rows).T
+    else:
+        d_weights = jax.lax.optimization_barrier(rows.T) @ g
+    return (g @ weights.T).reshape(x.shape), d_weights
+
+
+matmul.defvjp(lambda x, weights: (matmul(x, weights), (x, weights)), _matmul_backward)
+
+
+def _transform(matrix: np.ndarray, x: jax.Array) -> jax.Array:
+    return jnp.tensordot(matrix, x, 1)
+
+
+def _input_tiles(x: jax.Array) -> jax.Array:
+    """Overlapping 6 x 6 tiles in Winograd's basis, as (36, tiles, C)."""
+    _, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (1, 1 + -height % 4), (1, 1 + -width % 4), (0, 0)))
+    tiles = [x[:, i : i + height : 4, j : j + width : 4] for i in range(6) for j in range(6)]
+    return _transform(_INPUT, jnp.stack(tiles).reshape(36, -1, channels))
+
+
+def _untile(tiles: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    batch, height, width = shape[:3]
+    rows, columns = -(-height // 4), -(-width // 4)
+    y = _transform(_OUTPUT, tiles).reshape(4, 4, batch, rows, columns, -1)
+    y = y.transpose(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)
+    return y[:, :height, :width]
+
+
+def _kernel_tiles(kernel: jax.Array) -> jax.Array:
+    return _transform(_KERNEL, kernel.reshape(9, *kernel.shape[2:]))
+
+
+def _winograd_forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    tiles = _input_tiles(x)
+    return _untile(tiles @ _kernel_tiles(kernel), x.shape), (tiles, kernel)
+
+
+@jax.custom_vjp
+def _winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    return _winograd_forward(x, kernel)[0]
+
+
+def _winograd_backward(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array, ...]:
+    tiles, kernel = saved
+    products = jax.ShapeDtypeStruct((*tiles.shape[:2], g.shape[-1]), g.dtype)
+    (d_products,) = jax.linear_transpose(lambda p: _untile(p, g.shape), products)(g)
+    d_kernel = _transform(_KERNEL.T, jnp.einsum("ptc,pto->pco", tiles, d_products))
+    # Another convolution, since autodiff's scatter of 36 strided slices is slow.
+    return _winograd(g, kernel[::-1, ::-1].swapaxes(2, 3)), d_kernel.reshape(kernel.shape)
+
+
+_winograd.defvjp(_winograd_forward, _winograd_backward)
+
+
+@jax.custom_vjp
+def max_pool(x: jax.Array) -> jax.Array:
+    """3 x 3 at stride 2. Of equal values the first gets the gradient, as in PyTorch."""
+    return functools.reduce(jnp.maximum, _taps(x, 3, 2, -np.inf))
+
+
+def _max_pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    y = max_pool(x)
+    winner = jnp.zeros(y.shape, jnp.int8)
+    for index, tap in reversed(list(enumerate(_taps(x, 3, 2, -np.inf)))):
+        winner = jnp.where(tap == y, index, winner)
+    return y, (winner, x[..., :0])
+
+
+def _max_pool_backward(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array]:
+    winner, like_input = saved
+    batch, rows, columns, channels = g.shape
+    g, winner = (jnp.pad(a, ((0, 0), (0, 1), (0, 1), (0, 0))) for a in (g, winner))
+    # An even pixel is the centre of one window. An odd one ends a window and starts the next.
+    windows_of = ([(0, 1)], [(0, 2), (1, 0)])
+
+    def phase(odd_row: int, odd_column: int) -> jax.Array:
+        won = [
+            jnp.where(winner == 3 * i + j, g, 0)[:, down : down + rows, right : right + columns]
+            for down, i in windows_of[odd_row]
+            for right, j in windows_of[odd_column]
+        ]
+        return functools.reduce(jnp.add, won)
+
+    dx = jnp.stack([jnp.stack([phase(i, 0), phase(i, 1)], 3) for i in (0, 1)], 2)
+    dx = dx.reshape(batch, 2 * rows, 2 * columns, channels)
+    return (dx[:, : like_input.shape[1], : like_input.shape[2]],)
+
+
+max_pool.defvjp(_max_pool_forward, _max_pool_backward)

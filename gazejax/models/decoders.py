@@ -1,0 +1,60 @@
+"""Decoders from a low-dimensional feature to an RGB picture."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jax.typing import DTypeLike
+
+from gazejax.models import layers, vit
+
+
+class ConvDecoder(nnx.Module):
+    """A linear layer to 512 channels, seven up-sampling blocks down to 4, and a convolution.
+
+    The 72 x 60 eye target starts from 1 x 1; a side above 128 pixels starts from more.
+    """
+
+    def __init__(self, features: int, size: tuple[int, int], dtype: DTypeLike, rngs: nnx.Rngs):
+        sizes = [vit.patch_grid(size, 2**halvings) for halvings in range(7, -1, -1)]
+        self.start, self.dtype = sizes[0], dtype
+        self.expand = layers.Linear(features, 512 * self.start[0] * self.start[1], rngs)
+        self.ups = nnx.List(
+            [layers.UpConv(512 >> i, 256 >> i, sizes[i + 1], rngs) for i in range(7)]
+        )
+        self.norms = nnx.List([layers.batch_norm(256 >> i, dtype, rngs) for i in range(7)])
+        self.to_rgb = layers.Conv(4, 3, 3, 1, rngs)
+        self.bias = nnx.Param(jnp.full(3, 0.5))
+
+    def __call__(self, z: jax.Array) -> jax.Array:
+        x = self.expand(z.astype(self.dtype)).reshape(len(z), *self.start, 512)
+        for up, norm in zip(self.ups, self.norms, strict=True):
+            x = nnx.leaky_relu(norm(up(x)))
+        return self.to_rgb(x) + self.bias[...]
+
+
+def sincos_positions(rows: int, columns: int) -> np.ndarray:
+    """Fixed (rows * columns, 192) position codes: half for the row, half for the column."""
+    frequencies = 10000.0 ** -np.linspace(0, 1, vit.WIDTH // 4, endpoint=False)
+    phases = np.indices((rows, columns)).reshape(2, -1).T[..., None] * frequencies
+    codes = np.concatenate([np.sin(phases), np.cos(phases)], -1)
+    return codes.reshape(rows * columns, -1).astype(np.float32)
+
+
+class TransformerDecoder(nnx.Module):
+    """Adds the feature to one position code for each 12 x 12 patch, then runs four blocks."""
+
+    patch = 12
+
+    def __init__(self, features: int, size: tuple[int, int], dtype: DTypeLike, rngs: nnx.Rngs):
+        self.size = size
+        self.expand = layers.Linear(features, vit.WIDTH, rngs)
+        self.transformer = vit.Transformer(4, dtype, rngs)
+        self.to_pixels = layers.Linear(vit.WIDTH, self.patch * self.patch * 3, rngs)
+        # Starting from flat grey keeps the first steps from spending themselves on output noise.
+        self.to_pixels.kernel[...] *= 0.1
+
+    def __call__(self, z: jax.Array) -> jax.Array:
+        tokens = self.expand(z)[:, None] + sincos_positions(*vit.patch_grid(self.size, self.patch))
+        pixels = self.to_pixels(self.transformer(tokens)).astype(jnp.float32)
+        return vit.from_patches(pixels, self.size, self.patch) + 0.5

@@ -1,0 +1,115 @@
+"""Reads timm's ImageNet weights into a backbone, with no PyTorch."""
+
+import math
+import os
+import re
+from typing import Any
+
+import huggingface_hub
+import numpy as np
+import safetensors.numpy
+from PIL import Image
+
+from gazejax.errors import GazeError
+from gazejax.models import arrays
+from gazejax.models.encoder import Encoder
+from gazejax.models.vit import ViT
+
+_OTHER_WAYS = (
+    "Give a local file with --config.model.weights=FILE.safetensors, "
+    "or train from scratch with --config.model.weights=none."
+)
+
+# Our parameter path -> timm's key, applied in order.
+_RENAMES: list[tuple[str, Any]] = [
+    (r"^stem\.(conv|bn)", r"\g<1>1"),
+    (r"^stages\.(\d)", lambda match: f"layer{int(match[1]) + 1}"),
+    (r"units\.(\d)\.(conv|bn)", lambda match: f"{match[2]}{int(match[1]) + 1}"),
+    (r"downsample\.conv", "downsample.0"),
+    (r"downsample\.bn", "downsample.1"),
+    (r"^transformer\.", ""),
+    (r"\.(qkv|proj)\.", r".attn.\1."),
+    (r"\.(fc\d)\.", r".mlp.\1."),
+    (r"^patch_embed", "patch_embed.proj"),
+    (r"\.(kernel|scale)$", ".weight"),
+    (r"\.(mean|var)$", r".running_\1"),
+]
+
+
+def timm_key(key: str) -> str:
+    for pattern, replacement in _RENAMES:
+        key = re.sub(pattern, replacement, key)
+    return key
+
+
+def read_weights(source: str) -> dict[str, np.ndarray]:
+    """The tensors of a Hugging Face model "timm/NAME", or of a local file."""
+    path = os.path.expanduser(source)
+    if source.startswith("timm/") and not os.path.exists(path):
+        try:
+            path = huggingface_hub.hf_hub_download(source, "model.safetensors")
+        except Exception as error:  # The hub's errors share no narrower base.
+            raise GazeError(
+                f"Could not download the weights {source} from Hugging Face "
+                f"({type(error).__name__}). {_OTHER_WAYS}"
+            ) from error
+    try:
+        return safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise GazeError(f"Could not read the weights {source}: {error}. {_OTHER_WAYS}") from error
+
+
+def resize_positions(
+    positions: np.ndarray, old: tuple[int, int], new: tuple[int, int]
+) -> np.ndarray:
+    """Resamples position embeddings as timm does: bicubic, antialiased, class token kept."""
+    planes = positions[1:].T.reshape(-1, *old).astype(np.float32)
+    resized = [Image.fromarray(p).resize(new[::-1], Image.Resampling.BICUBIC) for p in planes]
+    return np.concatenate([positions[:1], np.reshape(resized, (len(planes), -1)).T])
+
+
+def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
+    """The backbone's starting weights, named as in the encoder, which may be abstract.
+
+    `source` is "imagenet", "none", "timm/NAME" or a file.
+    """
+    if source.lower() == "none":
+        return {}
+    tensors = read_weights(encoder.spec.weights if source == "imagenet" else source)
+    backbone = encoder.backbone
+    converted = {}
+    unused = {key for key in tensors if not re.search(r"^(fc|head)\.|num_batches_tracked", key)}
+    for name, expected in arrays.of(backbone).items():
+        key = timm_key(name)
+        if key not in tensors:
+            raise GazeError(f"The weights do not fit this backbone: they have no {key}.")
+        unused.discard(key)
+        value = tensors[key].astype(np.float32)
+        if name.endswith("kernel"):
+            value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value.T
+        if key == "patch_embed.proj.weight":
+            value = value.reshape(-1, value.shape[-1])
+        elif key == "cls_token":
+            value = value[0, 0]
+        elif key == "pos_embed" and isinstance(backbone, ViT):
+            side = math.isqrt(value.shape[1] - 1)
+            value = resize_positions(value[0], (side, side), backbone.grid)
+        if value.shape != expected.shape:
+            raise GazeError(
+                f"The weights do not fit this backbone: {key} has shape {value.shape}, "
+                f"not {expected.shape}."
+            )
+        converted[f"backbone.{name}"] = value
+    if unused:
+        raise GazeError(f"The weights do not fit this backbone: it has no {min(unused)}.")
+    return converted
+
+
+def transfer(values: arrays.Arrays, source: Encoder, target: Encoder) -> arrays.Arrays:
+    """One encoder's arrays for another of the same backbone. A bottleneck goes along if it fits."""
+    if isinstance(source.backbone, ViT) and isinstance(target.backbone, ViT):
+        name = "backbone.pos_embed"
+        positions = resize_positions(values[name], source.backbone.grid, target.backbone.grid)
+        values = values | {name: positions}
+    shapes = {name: value.shape for name, value in arrays.of(target).items()}
+    return {name: value for name, value in values.items() if shapes.get(name) == value.shape}

@@ -1,0 +1,54 @@
+"""Optimisers and learning-rate schedules, over flat dictionaries of parameters."""
+
+import jax.numpy as jnp
+import optax
+from ml_collections import ConfigDict
+
+from gazejax.errors import one_of
+from gazejax.models.arrays import Arrays
+
+
+def schedule(config: ConfigDict) -> optax.Schedule:
+    """A linear warm-up, then a cosine or tenfold drops. Points in time are shares of the run."""
+    options, steps = config.optimizer, max(config.steps, 1)
+    peak = options.learning_rate * (config.batch_size / 256 if options.scale_by_batch else 1)
+    warmup = round(options.warmup * steps)
+    if one_of(options.schedule, ("cosine", "drops"), "optimizer.schedule") == "cosine":
+        decay = optax.cosine_decay_schedule(peak, max(steps - warmup, 1), options.final_share)
+    else:
+
+        def decay(step: optax.ScalarOrSchedule) -> jnp.ndarray:
+            drops = jnp.array([round(share * steps) - warmup for share in options.drops])
+            return peak * 0.1 ** jnp.sum(step >= drops)
+
+    # The first step already has a rate above zero.
+    rise = optax.linear_schedule(peak / (warmup + 1), peak, max(warmup, 1))
+    return optax.join_schedules([rise, decay], [warmup])
+
+
+def _matrices(params: Arrays) -> dict[str, bool]:
+    """Weights proper: not biases, norms' scales, tokens or position embeddings."""
+    return {name: p.ndim > 1 and not name.endswith("pos_embed") for name, p in params.items()}
+
+
+def create(config: ConfigDict) -> optax.GradientTransformation:
+    options = config.optimizer
+    one_of(options.name, ("adamw", "adam", "lars"), "optimizer.name")
+    mask = None if options.decay_vectors else _matrices
+    decay = optax.add_decayed_weights(options.weight_decay, mask)
+    if options.name == "lars":
+        trust = optax.scale_by_trust_ratio(trust_coefficient=0.001)
+        # Momentum comes before the rate, as in SwAV and Barlow Twins and unlike in optax.lars.
+        rule = [decay, optax.masked(trust, mask) if mask else trust, optax.trace(0.9)]
+    else:
+        adam = optax.scale_by_adam(b2=options.beta2)
+        rule = [adam, decay] if options.name == "adamw" else [decay, adam]
+
+    def share(name: str, vector: bool) -> float:
+        backbone = options.backbone_share if name.startswith("encoder.backbone.") else 1
+        return backbone * (options.vector_share if vector else 1)
+
+    shares = optax.stateless(
+        lambda updates, _: {name: u * share(name, u.ndim < 2) for name, u in updates.items()}
+    )
+    return optax.chain(*rule, shares, optax.scale_by_learning_rate(schedule(config)))

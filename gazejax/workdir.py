@@ -1,0 +1,83 @@
+"""A run's work directory: the only thing that training and evaluation share."""
+
+import functools
+import json
+import os
+from typing import Any
+
+from etils import epath
+from ml_collections import ConfigDict
+
+from gazejax.errors import GazeError
+
+FORMAT_VERSION = 1
+
+
+class Workdir:
+    def __init__(self, path: epath.PathLike):
+        self.path = epath.Path(os.path.expanduser(path)).resolve()
+        self.checkpoints = self.path / "checkpoints"
+        self.metrics_file = self.path / "metrics.jsonl"
+
+    def exists(self) -> bool:
+        return (self.path / "run.json").exists()
+
+    @functools.cached_property
+    def run(self) -> dict[str, Any]:
+        """The dataset, the face size and the subjects that the weights have seen."""
+        if not self.exists():
+            raise GazeError(f"{self.path} is not a gazejax work directory: it has no run.json.")
+        run = self.read_json("run.json")
+        if run.get("format_version") != FORMAT_VERSION:
+            raise GazeError(
+                f"{self.path} has format {run.get('format_version')}, and this release reads "
+                f"format {FORMAT_VERSION}. Upgrade gazejax."
+            )
+        return run
+
+    @property
+    def face_size(self) -> tuple[int, int]:
+        height, width = self.run["face_size"]
+        return height, width
+
+    @functools.cached_property
+    def config(self) -> ConfigDict:
+        assert self.run  # Its checks come first.
+        return ConfigDict(self.read_json("config.json"))
+
+    def describe(self, config: ConfigDict, run: dict[str, Any]) -> None:
+        self.config, self.run = config, {"format_version": FORMAT_VERSION, **run}
+        self.write_json("config.json", config.to_dict())
+        self.write_json("run.json", self.run)
+
+    def steps(self) -> list[int]:
+        """The steps that have a finished checkpoint, oldest first."""
+        folders = self.checkpoints.iterdir() if self.checkpoints.exists() else ()
+        return sorted(int(folder.name) for folder in folders if folder.name.isdigit())
+
+    def final_step(self) -> int:
+        if not (self.run and self.steps()):
+            raise GazeError(f"{self.path} has no checkpoint yet.")
+        return self.steps()[-1]
+
+    def metrics(self) -> list[dict[str, float]]:
+        text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
+        # Whatever follows the last newline was cut short by a crash.
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def read_json(self, name: str) -> Any:
+        try:
+            return json.loads((self.path / name).read_text())
+        except json.JSONDecodeError as error:
+            raise GazeError(f"{self.path / name} is damaged: {error}.") from error
+
+    def write_json(self, name: str, value: Any) -> None:
+        self.write_bytes(name, json.dumps(value, indent=1).encode())
+
+    def write_bytes(self, name: str, data: bytes) -> None:
+        """Writes all or nothing."""
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(f".{path.name}.{os.getpid()}")
+        partial.write_bytes(data)
+        partial.replace(path)
