@@ -7,6 +7,8 @@ import numpy as np
 from orbax.checkpoint import v1 as ocp
 
 from gazejax.errors import GazeError
+from gazejax.methods import base
+from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
 from gazejax.workdir import Workdir
 
@@ -45,7 +47,10 @@ def load(workdir: Workdir, step: int, abstract: dict[str, Arrays]) -> dict[str, 
         ) from error
 
 
-def load_model(workdir: Workdir, abstract: Arrays) -> Arrays:
-    """The newest checkpoint's model as NumPy arrays, whatever devices wrote it."""
-    on_host = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), abstract)
-    return load(workdir, workdir.final_step(), {"model": on_host})["model"]
+def load_method(workdir: Workdir) -> base.Method:
+    """The newest checkpoint's model, ready for inference, whatever devices wrote it."""
+    method = base.abstract(workdir.config, workdir.face_size)
+    on_host = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), arrays.of(method))
+    method = arrays.bind(method, load(workdir, workdir.final_step(), {"model": on_host})["model"])
+    method.eval()
+    return method

@@ -17,6 +17,7 @@ from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader, Sampler
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
+from gazejax.evaluation import trained
 from gazejax.evaluation.features import Embedder
 from gazejax.evaluation.online import OnlineProbe
 from gazejax.evaluation.probe import Probe
@@ -29,10 +30,10 @@ from gazejax.training.step import Trainer
 from gazejax.workdir import Workdir
 
 
-def default_workdir(config: ConfigDict) -> str:
-    """The same command finds its run again, and a different one gets a new folder."""
+def run_name(config: ConfigDict) -> str:
+    """A folder name by which the same config finds its run again, and another gets a new one."""
     fields = json.dumps(resume.fields(config, resume.OPERATIONAL), sort_keys=True)
-    return f"runs/{config.name}-{config.preset}-{hashlib.sha256(fields.encode()).hexdigest()[:6]}"
+    return f"{config.name}-{config.preset}-{hashlib.sha256(fields.encode()).hexdigest()[:6]}"
 
 
 def train_and_evaluate(
@@ -48,8 +49,11 @@ def train_and_evaluate(
     method = base.abstract(config, face_size)
     faces = Faces(dataset, face_size, config.data.cache_gb * 2**30)
     loader = Loader(faces, method.needs)
-    rows = loader.usable(split.train)
-    sampler = Sampler(rows, config.batch_size, config.seed)
+    rows = _training_rows(config, loader, split)
+    supervised = "gaze" in method.needs
+    # A few labels may repeat within a batch. A self-supervised loss would take them for negatives.
+    repeats = -(-config.batch_size // len(rows)) if supervised else 1
+    sampler = Sampler(np.tile(rows, repeats), config.batch_size, config.seed)
     if config.steps is None:
         config.steps = config.epochs * sampler.per_epoch
 
@@ -58,6 +62,9 @@ def train_and_evaluate(
         "dataset_digest": dataset.metadata["digest"],
         "data_dir": str(record.data_root(data_dir).resolve()),
         "face_size": face_size,
+        "supervised": supervised,
+        "train_images": len(rows),
+        "train_subjects": dataset.subjects(rows),
     }
     resume.check(work, config, run)
     trainer = Trainer(config, face_size, mesh, sampler.per_epoch)
@@ -77,12 +84,22 @@ def train_and_evaluate(
     loop.train(trainer, state, lambda step: loader(sampler[step]), work, online)
 
     has_gaze = dataset.index["has_gaze"]
-    if not has_gaze[split.test].any() or has_gaze[split.train].sum() < max(probe.shots, 2):
+    enough = supervised or has_gaze[split.train].sum() >= max(probe.shots, 2)
+    if not (enough and has_gaze[split.test].any()):
         print("Not evaluated: there are too few labels, or no test subjects.", file=sys.stderr)
         return {"workdir": str(work.path), "step": config.steps}
-    result = probe(Protocol(work, Target()))
+    result = (trained.evaluate if supervised else probe)(Protocol(work, Target()))
     work.write_json("result.json", result)
     return result
+
+
+def _training_rows(config: ConfigDict, loader: Loader, split: splits.Split) -> np.ndarray:
+    rows = loader.usable(split.train)
+    if config.data.subjects:
+        rows = splits.of_subjects(loader.dataset, rows, config.data.subjects)
+    if config.data.shots:  # The probe's first draw, so that both can have the same labels.
+        rows = np.sort(rows[splits.draw_shots(len(rows), config.data.shots, config.seed)[0]])
+    return rows
 
 
 def _starting_point(
@@ -97,9 +114,7 @@ def _starting_point(
             f"{parent.path} trained a {parent.config.model.backbone}, "
             f"and this config has a {config.model.backbone}."
         )
-    source = base.abstract(parent.config, parent.face_size)
-    values = arrays.within("encoder", checkpoints.load_model(parent, arrays.of(source)))
-    start = pretrained.transfer(values, source.encoder, method.encoder)
+    start = pretrained.transfer(checkpoints.load_method(parent).encoder, method.encoder)
     return start, dict(parent.run["seen_subjects"])
 
 

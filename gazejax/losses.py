@@ -65,3 +65,45 @@ def info_mse(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
     The squared distance is summed over a sample, and the loss is the mean over the batch.
     """
     return _diagonal_cross_entropy(info_mse_logits(prediction, target, c))
+
+
+def sinkhorn(scores: ArrayLike, epsilon: float, iterations: int) -> jax.Array:
+    """(B, K) codes whose rows sum to 1 and that share the batch out evenly. No gradient flows."""
+    # exp(scores / epsilon) would overflow, so the scaling is done on logarithms.
+    log_codes = jax.lax.stop_gradient(_float32(scores)) / epsilon
+    for _ in range(iterations):
+        log_codes = jax.nn.log_softmax(jax.nn.log_softmax(log_codes, axis=0), axis=1)
+    return jax.nn.softmax(log_codes, axis=1)
+
+
+def swapped_prediction(
+    scores: tuple[ArrayLike, ArrayLike], codes: tuple[ArrayLike, ArrayLike], temperature: float
+) -> jax.Array:
+    """SwAV's loss: each view's (B, K) scores predict the other view's codes."""
+    first, second = (
+        -jnp.sum(_float32(code) * jax.nn.log_softmax(_float32(score) / temperature), 1).mean()
+        for score, code in zip(scores, codes[::-1], strict=True)
+    )
+    return (first + second) / 2
+
+
+def barlow_twins(z1: ArrayLike, z2: ArrayLike, redundancy_weight: float = 0.0051) -> jax.Array:
+    """Pulls the cross-correlation of two (B, D) views towards the identity."""
+    a, b = (jax.nn.standardize(_float32(z), 0, algorithm="stable") for z in (z1, z2))
+    correlation = pairwise_dot(a.T, b.T) / len(a)
+    diagonal = jnp.eye(len(correlation), dtype=bool)
+    return jnp.where(diagonal, (1 - correlation) ** 2, redundancy_weight * correlation**2).sum()
+
+
+def masked_patch_mse(prediction: ArrayLike, patches: ArrayLike, hidden: ArrayLike) -> jax.Array:
+    """MAE's loss on (B, L, P) patches, each standardised, where the (B, L) mask is true."""
+    patches = _float32(patches)
+    deviation = jnp.sqrt(patches.var(-1, ddof=1, keepdims=True) + 1e-6)
+    target = (patches - patches.mean(-1, keepdims=True)) / deviation
+    return jnp.mean(jnp.square(_float32(prediction) - target).mean(-1), where=hidden)
+
+
+def gaze_l1(prediction: ArrayLike, gaze: ArrayLike) -> jax.Array:
+    """The mean absolute error of (B, 2) angles. The way round through 180 degrees counts."""
+    difference = _float32(prediction) - _float32(gaze)
+    return jnp.abs(difference - 2 * jnp.pi * jnp.round(difference / (2 * jnp.pi))).mean()

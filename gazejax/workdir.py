@@ -60,6 +60,9 @@ class Workdir:
             raise GazeError(f"{self.path} has no checkpoint yet.")
         return self.steps()[-1]
 
+    def finished(self) -> bool:
+        return bool(self.steps()) and self.final_step() == self.config.steps
+
     def metrics(self) -> list[dict[str, float]]:
         text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
         # Whatever follows the last newline was cut short by a crash.

@@ -12,9 +12,10 @@ PRESETS: dict[str, dict[str, Any]] = {
     "columbia_band": {"data.name": "columbia/band", "steps": 500, "batch_size": 64},
     "columbia": {"data.name": "columbia"},
     "mpiifacegaze": {"data.name": "mpiifacegaze", "data.split": "person", "data.fold": 0},
+    "mpiifacegaze_unnormalised": {"data.name": "mpiifacegaze/unnormalised", "data.folds": 3},
     "gaze360": {"data.name": "gaze360", "data.split": "official"},
-    # The official test labels are private, so a tenth of the training subjects stands in.
-    "xgaze": {"data.name": "xgaze", "data.folds": 10},
+    # The official test labels are private. This fold has none of SwAT's labelled subjects.
+    "xgaze": {"data.name": "xgaze", "data.folds": 10, "data.fold": 7},
 }
 # Schedules for two CPU cores. Every method gets the same optimiser there.
 SHORT_PRESETS = ("synthetic", "columbia_band")
@@ -22,11 +23,11 @@ _SHORT = {
     "checkpoint_every": 100,
     "log_every": 10,
     "probe.every": 100,
+    "model.weights": "imagenet",
     "optimizer.name": "adamw",
     "optimizer.scale_by_batch": False,
     "optimizer.weight_decay": 0.05,
-    "optimizer.decay_vectors": False,
-    "optimizer.vector_share": 1.0,
+    "optimizer.beta2": 0.95,
     "optimizer.backbone_share": 1.0,
     "optimizer.schedule": "cosine",
     "optimizer.warmup": 0.05,
@@ -52,6 +53,8 @@ def _fields() -> dict[str, Any]:
             "fold": 1,
             "folds": 5,
             "test_split": "test",
+            "subjects": "",
+            "shots": 0,
             "size": (),
             "cache_gb": 4.0,
         },
@@ -67,17 +70,33 @@ def _fields() -> dict[str, Any]:
             "learning_rate": 4e-4,
             "scale_by_batch": True,
             "weight_decay": 0.05,
-            "decay_vectors": False,
             "beta2": 0.95,
             "warmup": 0.05,
             "schedule": "cosine",
             "final_share": 0.0,
             "drops": (),
             "backbone_share": 1.0,
-            "vector_share": 1.0,
         },
         "probe": {"shots": 100, "draws": 20, "head": "ridge", "every": 1000},
     }
+
+
+def learning_rate(backbone: str, preset: str) -> float:
+    """BeCa's base rate, or the short schedules' rate."""
+    if preset in SHORT_PRESETS:
+        return 3e-4 if backbone == "vit_tiny" else 1e-3
+    return 1.5e-4 if backbone == "vit_tiny" else 4e-4
+
+
+def data_for(dataset: str) -> ConfigDict:
+    """The `data` section that evaluates a dataset by its own convention."""
+    config = ConfigDict(_fields())
+    family = dataset.split("/")[0]
+    config.update_from_flattened_dict(
+        PRESETS.get(dataset.replace("/", "_"), PRESETS.get(family, {}))
+    )
+    config.data.name = dataset
+    return config.data
 
 
 def make(
@@ -91,10 +110,10 @@ def make(
     one_of(preset, PRESETS, "The preset")
     config = ConfigDict({**_fields(), "preset": preset, "method": method}).lock()
     config.model.backbone = backbone
-    config.optimizer.learning_rate = 1.5e-4 if backbone == "vit_tiny" else 4e-4
+    config.optimizer.learning_rate = learning_rate(backbone, preset)
     layers = [recipe or {}, PRESETS[preset]]
     if preset in SHORT_PRESETS:
-        layers += [_SHORT, {"optimizer.learning_rate": 3e-4 if backbone == "vit_tiny" else 1e-3}]
+        layers += [_SHORT, {"optimizer.learning_rate": learning_rate(backbone, preset)}]
     for layer in (*layers, (tuned or {}).get(preset, {})):
         config.update_from_flattened_dict(layer)
     return config

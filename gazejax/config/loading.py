@@ -3,12 +3,16 @@
 import difflib
 import math
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 from flax import traverse_util
 from ml_collections import ConfigDict, config_flags
 
+from gazejax.config import defaults
+from gazejax.data.record import full_name
 from gazejax.errors import GazeError
+from gazejax.workdir import Workdir
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the configs inside the package, and a checkout beside it.
@@ -24,6 +28,10 @@ _ABOVE_ZERO = {
     "probe.every",
     "method.temperature",
     "method.c",
+    "method.epsilon",
+    "method.prototypes",
+    "method.hidden",
+    "method.outputs",
 }
 
 
@@ -66,6 +74,41 @@ def load(spec: str, overrides: list[str] | tuple[str, ...] = ()) -> ConfigDict:
     config.name = config.name or path.stem
     check(config)
     return config
+
+
+def load_finetuning(spec: str, overrides: list[str], init: str | None) -> ConfigDict:
+    """A supervised config that fits the run `init`: its backbone, input and test subjects.
+
+    A pretraining config stands for its own paper's fine-tuning schedule.
+    """
+    given = load(spec)
+    inherited: dict[str, Any] = {"model.backbone": given.model.backbone}
+    if given.method.name != "supervised":
+        name = "finetune_swat" if given.method.name in ("swat", "peclr") else "finetune_beca"
+        if name == "finetune_beca" and load(f"{name}:{given.preset}", overrides).data.shots:
+            name = "finetune_beca_few_shot"
+        spec = f"{name}:{given.preset}"
+        inherited |= {
+            f"data.{field}": value for field, value in given.data.items() if field != "shots"
+        }
+    config = load(spec, as_flags(inherited) + overrides)
+    if init := init or config.init:
+        parent = Workdir(init).config
+        inherited |= {"model.backbone": parent.model.backbone, "model.input": parent.model.input}
+        if config.model.features:
+            inherited["model.features"] = parent.model.features
+        if full_name(parent.data.name) == full_name(config.data.name):
+            shared = ("split", "fold", "folds", "test_split") * (parent.data.split != "none")
+            inherited |= {f"data.{field}": parent.data[field] for field in shared}
+            inherited["data.size"] = tuple(parent.data.size)
+    if config.preset in defaults.SHORT_PRESETS:
+        rate = defaults.learning_rate(inherited["model.backbone"], config.preset)
+        inherited["optimizer.learning_rate"] = rate
+    return load(spec, as_flags(inherited | {"init": init}) + overrides)
+
+
+def as_flags(fields: dict[str, Any]) -> list[str]:
+    return [f"--config.{field}={value}" for field, value in fields.items()]
 
 
 def check(config: ConfigDict) -> None:

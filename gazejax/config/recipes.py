@@ -4,7 +4,16 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from gazejax.config.defaults import make
+from gazejax.config.defaults import SHORT_PRESETS, make
+from gazejax.data.transforms import NAMES, soft_assignment
+
+# Table i of SwAT's supplement: the error with each transformation alone.
+SWAV_ERRORS = dict(zip(NAMES, (27.7, 28.9, 27.1, 28.4, 30.7, 33.8, 30.8, 29.7), strict=True))
+SWAT_ERRORS = SWAV_ERRORS | {"flip": 28.6, "rotate": 29.2}
+
+
+def _when_short(changes: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    return dict.fromkeys(SHORT_PRESETS, changes)
 
 
 def beca(backbone: str, preset: str, **changes: Any) -> ConfigDict:
@@ -20,10 +29,65 @@ def beca(backbone: str, preset: str, **changes: Any) -> ConfigDict:
         "target": "eyes",
     } | changes
     tuned: dict[str, dict[str, Any]] = {}
-    if method["beta"]:
-        tuned = {"columbia_band": {"method.beta": 1.0}, "synthetic": {"method.beta": 1.0}}
+    if method["contrast"] and method["beta"]:
+        tuned = _when_short({"method.beta": 10.0})
+    elif method["contrast"] and method["gamma"]:
+        tuned = {"synthetic": {"method.gamma": 100.0}}
     return make(backbone, preset, method, tuned=tuned)
 
 
-def beca_infomse(backbone: str, preset: str, **changes: Any) -> ConfigDict:
-    return beca(backbone, preset, gamma=0.0, beta=0.01, **changes)
+def beca_infomse(backbone: str, preset: str) -> ConfigDict:
+    return beca(backbone, preset, gamma=0.0, beta=0.01)
+
+
+def barlow_twins(backbone: str, preset: str) -> ConfigDict:
+    method = {"name": "barlow_twins", "hidden": 8192, "redundancy_weight": 0.0051, "jitter": 0.4}
+    return make(backbone, preset, method, tuned=_when_short({"method.hidden": 1024}))
+
+
+def mae(backbone: str, preset: str) -> ConfigDict:
+    return make(backbone, preset, {"name": "mae", "mask_ratio": 0.75}, {"model.features": 0})
+
+
+def frozen(backbone: str, preset: str) -> ConfigDict:
+    return make(backbone, preset, {"name": "frozen"}, {"model.features": 0}, {preset: {"steps": 0}})
+
+
+def _transformed_views(
+    backbone: str, preset: str, method: dict[str, Any], short: dict[str, Any]
+) -> ConfigDict:
+    recipe = {
+        "batch_size": 1024,
+        "epochs": 100,
+        "model.features": 0,
+        "model.weights": "none",
+        "optimizer.name": "lars",
+        "optimizer.learning_rate": 0.45 / 4,
+        "optimizer.weight_decay": 1e-6,
+        "optimizer.warmup": 0.1,
+        "optimizer.final_share": 0.001,
+    }
+    method = {"outputs": 128, "jitter": 0.8, "only": ""} | method
+    return make(backbone, preset, method, recipe, _when_short(short))
+
+
+def swat(backbone: str, preset: str, *, equivariant: bool = True) -> ConfigDict:
+    method = {
+        "name": "swat",
+        "equivariant": equivariant,
+        "p": soft_assignment(SWAT_ERRORS if equivariant else SWAV_ERRORS),
+        "hidden": 2048,
+        "prototypes": 500,
+        "freeze_epochs": 1,
+        "temperature": 0.1,
+        "epsilon": 0.03,
+        "iterations": 3,
+    }
+    # With no queue, Sinkhorn needs a batch to be at least as large as the prototypes are many.
+    return _transformed_views(backbone, preset, method, {"method.prototypes": 32})
+
+
+def peclr(backbone: str, preset: str) -> ConfigDict:
+    p = soft_assignment(SWAT_ERRORS) | {"flip": 0.0}
+    method = {"name": "peclr", "p": p, "hidden": 512, "temperature": 0.5}
+    return _transformed_views(backbone, preset, method, {})

@@ -28,6 +28,8 @@ class Loader:
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """The rows that have every needed field."""
+        if not len(rows):
+            raise GazeError("This split has no training subjects. It only scores a trained head.")
         for field in self.fields:
             rows = rows[self.dataset.index[f"has_{field}"][rows]]
             if not len(rows):

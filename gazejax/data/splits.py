@@ -7,7 +7,13 @@ import numpy as np
 from ml_collections import ConfigDict
 
 from gazejax.data.dataset import Dataset
-from gazejax.errors import GazeError
+from gazejax.errors import GazeError, one_of
+
+# The labelled subjects of SwAT's semi-supervised runs on ETH-XGaze.
+SUBJECT_LISTS = {
+    "xgaze10": "3,32,48,52,80,88,101,109",
+    "xgaze30": "0,3,8,9,13,24,28,32,33,36,38,40,45,48,52,62,79,80,88,92,101,103,109,111",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +33,20 @@ def subject_numbers(subjects: list[str]) -> np.ndarray:
     return np.argsort(np.argsort(subjects))
 
 
+def _fold_of_row(dataset: Dataset, data: ConfigDict) -> np.ndarray:
+    subjects, subject_of_row = np.unique(dataset.index["subject"], return_inverse=True)
+    numbers = subject_numbers(subjects.tolist())[subject_of_row]
+    return numbers % data.folds if data.split == "fold" else numbers
+
+
+def folds_present(dataset: Dataset, data: ConfigDict) -> list[int]:
+    return np.unique(_fold_of_row(dataset, data)[dataset.index["split"] == "train"]).tolist()
+
+
 def split(dataset: Dataset, data: ConfigDict) -> Split:
     """The split that the config's `data` section asks for."""
-    subjects, subject_of_row = np.unique(dataset.index["subject"], return_inverse=True)
-    trainable = dataset.index["split"] == "train"
+    one_of(data.split, ("fold", "person", "official", "none", "all"), "The split")
+    subjects, trainable = dataset.index["subject"], dataset.index["split"] == "train"
     if data.split == "official":
         name = f"official {data.test_split}"
         test = dataset.index["split"] == data.test_split
@@ -40,28 +56,40 @@ def split(dataset: Dataset, data: ConfigDict) -> Split:
                 f"{', '.join(dataset.metadata['splits'])}. Use --config.data.split=fold."
             )
     elif data.split in ("fold", "person"):
-        folds = subject_numbers(subjects.tolist())[subject_of_row]
-        name = f"person {data.fold}"
-        if data.split == "fold":
-            folds, name = folds % data.folds, f"fold {data.fold} of {data.folds}"
-        test = trainable & (folds == data.fold)
+        name = f"{data.split} {data.fold}" + (f" of {data.folds}" if data.split == "fold" else "")
+        test = trainable & (_fold_of_row(dataset, data) == data.fold)
         if not test.any():
             raise GazeError(
                 f"{dataset.name} has no subject in {name}. Set --config.data.fold to one of "
-                f"{', '.join(map(str, np.unique(folds[trainable])))}."
+                f"{', '.join(map(str, folds_present(dataset, data)))}."
             )
     elif data.split == "none":
         name, test = "no test subjects", np.zeros(len(dataset), bool)
     else:
-        raise GazeError(f"data.split is {data.split!r}; choose from fold, person, official, none.")
+        return Split("all subjects", np.array([], int), np.arange(len(dataset)))
 
-    train = trainable & ~np.isin(subject_of_row, subject_of_row[test])
+    train = trainable & ~np.isin(subjects, np.unique(subjects[test]))
     if not train.any():
         raise GazeError(
             f"{name.capitalize()} leaves {dataset.name} no subject to train on. "
             "To train on everyone, with no test, use --config.data.split=none."
         )
     return Split(name, np.flatnonzero(train), np.flatnonzero(test))
+
+
+def of_subjects(dataset: Dataset, rows: np.ndarray, wanted: str) -> np.ndarray:
+    """The rows of a named list of subjects, or of names or numbers with commas between them."""
+    everyone = dataset.subjects(np.arange(len(dataset)))
+    names = dict(zip(map(str, subject_numbers(everyone)), everyone, strict=True))
+    names |= {subject: subject for subject in everyone}
+    listed = [name.strip() for name in SUBJECT_LISTS.get(wanted, wanted).split(",")]
+    available = dataset.subjects(rows)
+    if missing := [name for name in listed if names.get(name) not in available]:
+        raise GazeError(
+            f"data.subjects lists {', '.join(missing)}, who are not among the training subjects of "
+            f"this split of {dataset.name}."
+        )
+    return rows[np.isin(dataset.index["subject"][rows], [names[name] for name in listed])]
 
 
 def draw_shots(pool: int, shots: int, seed: int, draws: int = 1) -> np.ndarray:

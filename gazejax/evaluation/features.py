@@ -11,7 +11,6 @@ from tqdm import tqdm
 from gazejax import checkpoints
 from gazejax.data import pipeline
 from gazejax.data.views import Batch
-from gazejax.methods import base
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
 from gazejax.models.encoder import Encoder
@@ -58,9 +57,8 @@ def cached(workdir: Workdir, loader: pipeline.Loader, rows: np.ndarray) -> np.nd
     name = f"features/{step}-{hashlib.sha256(identity).hexdigest()[:16]}.npy"
     if (workdir.path / name).exists():
         return np.load(io.BytesIO((workdir.path / name).read_bytes()))
-    method = base.abstract(workdir.config, workdir.face_size)
-    model = checkpoints.load_model(workdir, arrays.of(method))
-    features = Embedder(method.encoder, loader, Mesh())(model, rows, progress=True)
+    method = checkpoints.load_method(workdir)
+    features = Embedder(method.encoder, loader, Mesh())(arrays.of(method), rows, progress=True)
     file = io.BytesIO()
     np.save(file, features)
     workdir.write_bytes(name, file.getvalue())

@@ -1,15 +1,18 @@
 """Which images a checkpoint is evaluated on, and how a result is reported."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
 
 from gazejax import geometry
+from gazejax.config import defaults
 from gazejax.data import splits
 from gazejax.data.dataset import Faces
 from gazejax.data.pipeline import Loader
+from gazejax.data.record import full_name
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
 from gazejax.evaluation import features
@@ -33,6 +36,10 @@ class Protocol:
         self.workdir = workdir
         config = workdir.config
         data = ConfigDict(config.data.to_dict())
+        if target.dataset and full_name(target.dataset) != full_name(data.name):
+            data = defaults.data_for(target.dataset)
+            if config.data.split == data.split == "fold" and config.data.folds == data.folds:
+                data.fold = config.data.fold
         given = {"name": target.dataset, "split": target.split, "fold": target.fold}
         data.update({field: value for field, value in given.items() if value is not None})
         self.dataset = open_dataset(data.name, target.data_dir or workdir.run["data_dir"])
@@ -44,8 +51,15 @@ class Protocol:
         self.test = self.loader.usable(self.split.test)
         splits.refuse_seen(self.dataset, self.split, workdir.run["seen_subjects"])
 
+    @functools.cached_property
+    def _embedded(self) -> tuple[np.ndarray, np.ndarray]:
+        # Every labelled image at once, so that all splits and draws share the work.
+        rows = self.loader.usable(np.arange(len(self.dataset)))
+        return rows, features.cached(self.workdir, self.loader, rows)
+
     def features(self, rows: np.ndarray) -> np.ndarray:
-        return features.cached(self.workdir, self.loader, rows)
+        embedded_rows, values = self._embedded
+        return values[np.searchsorted(embedded_rows, rows)]
 
     def result(self, predictions: np.ndarray, train_subjects: list[str]) -> dict[str, Any]:
         """Scores (draws, test rows, 2) predictions. The spread is the deviation over draws."""

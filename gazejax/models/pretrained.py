@@ -105,8 +105,9 @@ def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
     return converted
 
 
-def transfer(values: arrays.Arrays, source: Encoder, target: Encoder) -> arrays.Arrays:
+def transfer(source: Encoder, target: Encoder) -> arrays.Arrays:
     """One encoder's arrays for another of the same backbone. A bottleneck goes along if it fits."""
+    values = arrays.of(source)
     if isinstance(source.backbone, ViT) and isinstance(target.backbone, ViT):
         name = "backbone.pos_embed"
         positions = resize_positions(values[name], source.backbone.grid, target.backbone.grid)

@@ -91,6 +91,7 @@ def train(
 
         # Reading reports one step late keeps the device busy while the host waits.
         unread: list[Report] = []
+        warned: set[str] = set()
         timed_step, timed_at = start, time.perf_counter()
         for step, batch in enumerate(batches, start + 1):
             state, report = trainer.step(state, batch)
@@ -107,8 +108,10 @@ def train(
                 extra: dict[str, Any] = probe(state.model) if probe and probing else {}
                 pictures = jax.device_get(report.pictures) if saving or probing else {}
                 scalars = logs.write(step, {"samples_per_second": rate, **extra}, pictures)
-                for warning in trainer.method.warnings(scalars):
+                current = set(trainer.method.warnings(scalars))
+                for warning in current - warned:
                     progress.write(f"Warning at step {step}: {warning}", sys.stderr)
+                warned = current
                 timed_step, timed_at = step, time.perf_counter()
             if saving:
                 writer.save(step, _checkpoint_parts(state))

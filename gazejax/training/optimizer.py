@@ -34,21 +34,19 @@ def _matrices(params: Arrays) -> dict[str, bool]:
 def create(config: ConfigDict) -> optax.GradientTransformation:
     options = config.optimizer
     one_of(options.name, ("adamw", "adam", "lars"), "optimizer.name")
-    mask = None if options.decay_vectors else _matrices
+    # As in their references: AdamW spares the vectors, and the other two decay everything.
+    mask = _matrices if options.name == "adamw" else None
     decay = optax.add_decayed_weights(options.weight_decay, mask)
     if options.name == "lars":
-        trust = optax.scale_by_trust_ratio(trust_coefficient=0.001)
-        # Momentum comes before the rate, as in SwAV and Barlow Twins and unlike in optax.lars.
-        rule = [decay, optax.masked(trust, mask) if mask else trust, optax.trace(0.9)]
+        # Momentum comes before the rate, as in SwAV and unlike in optax.lars.
+        rule = [decay, optax.scale_by_trust_ratio(trust_coefficient=0.001), optax.trace(0.9)]
     else:
         adam = optax.scale_by_adam(b2=options.beta2)
         rule = [adam, decay] if options.name == "adamw" else [decay, adam]
-
-    def share(name: str, vector: bool) -> float:
-        backbone = options.backbone_share if name.startswith("encoder.backbone.") else 1
-        return backbone * (options.vector_share if vector else 1)
-
     shares = optax.stateless(
-        lambda updates, _: {name: u * share(name, u.ndim < 2) for name, u in updates.items()}
+        lambda updates, _: {
+            name: update * options.backbone_share if ".backbone." in name else update
+            for name, update in updates.items()
+        }
     )
     return optax.chain(*rule, shares, optax.scale_by_learning_rate(schedule(config)))

@@ -1,0 +1,61 @@
+"""Where a checkpoint errs, what its features look like, and how it got there."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.manifold import TSNE
+
+from gazejax import geometry
+from gazejax.evaluation import trained
+from gazejax.evaluation.probe import Probe
+from gazejax.evaluation.protocol import Protocol
+
+BIN_DEGREES = 5
+TSNE_POINTS = 1500
+
+
+def error_by_angle(angles: np.ndarray, errors: np.ndarray) -> dict[str, list[float]]:
+    """The mean error in bins that are centred on multiples of five degrees."""
+    bins = np.round(np.degrees(angles) / BIN_DEGREES) * BIN_DEGREES
+    centres, which, counts = np.unique(np.where(bins <= -180, 180, bins), False, True, True)
+    means = np.bincount(which, errors) / counts
+    return {"degrees": centres.tolist(), "error_deg": means.tolist(), "count": counts.tolist()}
+
+
+def tsne(protocol: Protocol, seed: int) -> dict[str, list[Any]]:
+    """A map of some test images' standardised features, with their gaze in degrees."""
+    rows = np.random.default_rng(seed).permutation(protocol.test)[:TSNE_POINTS]
+    if len(rows) < 4:
+        return {"points": [], "gaze_deg": []}
+    features = protocol.features(rows)
+    features = (features - features.mean(0)) / (features.std(0) + 1e-6)
+    points = TSNE(perplexity=min(30, len(rows) / 4), random_state=seed).fit_transform(features)
+    gaze = np.degrees(protocol.dataset.index["gaze"][rows])
+    return {"points": points.tolist(), "gaze_deg": gaze.tolist()}
+
+
+def analyze(protocol: Protocol, probe: Probe) -> dict[str, Any]:
+    """The result of the run's own head, or else of the probe, with its breakdowns."""
+    if protocol.workdir.run["supervised"]:
+        result, predictions = trained.evaluate(protocol), trained.predictions(protocol)
+    else:
+        result, predictions = probe(protocol), probe.predictions(protocol)[0]
+    index, test = protocol.dataset.index, protocol.test
+    errors = geometry.angular_error(predictions, index["gaze"][test]).mean(0)
+    by_angle = {}
+    for field in ("gaze", "head_pose"):
+        known = index[f"has_{field}"][test]
+        for axis, angle in enumerate(("pitch", "yaw") if known.any() else ()):
+            by_angle[f"{field}_{angle}"] = error_by_angle(
+                index[field][test[known], axis], errors[known]
+            )
+    logged = protocol.workdir.metrics()
+    curves = {
+        name: [[entry["step"], entry[name]] for entry in logged if name in entry]
+        for name in ("loss", "mse", "online_error_deg")
+    }
+    return result | {
+        "error_by_angle": by_angle,
+        "curves": curves,
+        "tsne": tsne(protocol, probe.seed),
+    }

@@ -1,0 +1,55 @@
+"""The masked auto-encoder (He et al., 2022), with BeCa's small decoder."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from ml_collections import ConfigDict
+
+from gazejax import losses
+from gazejax.data.views import Batch
+from gazejax.errors import GazeError
+from gazejax.methods.base import Method, Output
+from gazejax.models import layers, vit
+from gazejax.models.decoders import sincos_positions
+
+
+class MAE(Method):
+    def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
+        super().__init__(config, face_size, rngs)
+        if not isinstance(self.encoder.backbone, vit.ViT) or config.model.features:
+            raise GazeError("MAE needs model.backbone=vit_tiny and model.features=0.")
+        self.grid = self.encoder.backbone.grid
+        self.patches = self.grid[0] * self.grid[1]
+        self.visible = int(self.patches * (1 - self.options.mask_ratio))
+        if not 0 < self.visible < self.patches:
+            raise GazeError(f"method.mask_ratio shows {self.visible} of {self.patches} patches.")
+        self.expand = layers.Linear(vit.WIDTH, vit.WIDTH, rngs)
+        self.mask_token = nnx.Param(vit.token_init(rngs.params(), (vit.WIDTH,)))
+        self.decoder = vit.Transformer(4, self.encoder.dtype, rngs)
+        self.to_pixels = layers.Linear(vit.WIDTH, vit.PATCH * vit.PATCH * 3, rngs)
+
+    def __call__(self, batch: Batch, key: jax.Array) -> Output:
+        assert isinstance(self.encoder.backbone, vit.ViT)
+        images = self.encoder.images(batch)
+        order = jax.random.uniform(key, (len(images), self.patches)).argsort(1)
+        place = order.argsort(1)
+        hidden = place >= self.visible
+
+        normalized = self.encoder.normalize(images)
+        encoded = self.expand(self.encoder.backbone.tokens(normalized, order[:, : self.visible]))
+        in_place = jnp.take_along_axis(encoded[:, 1:], jnp.where(hidden, 0, place)[..., None], 1)
+        tokens = jnp.where(hidden[..., None], self.mask_token[...], in_place)
+        tokens = jnp.concatenate([encoded[:, :1], tokens + sincos_positions(*self.grid)], 1)
+        predicted = self.to_pixels(self.decoder(tokens)[:, 1:])
+
+        patches = vit.to_patches(images)
+        loss = losses.masked_patch_mse(predicted, patches, hidden)
+        filled = predicted * patches.std(-1, keepdims=True) + patches.mean(-1, keepdims=True)
+        pictures = {
+            name: vit.from_patches(jnp.where(hidden[..., None], fill, patches), self.encoder.size)
+            for name, fill in (("view", 0.5), ("reconstruction", filled))
+        }
+        return Output(loss, {"mse": loss}, pictures)
+
+
+METHOD = MAE

@@ -1,0 +1,169 @@
+"""Fills in a table: works out its runs, trains those that are unfinished, and scores them."""
+
+import dataclasses
+import shlex
+import subprocess
+import sys
+from typing import Any
+
+import numpy as np
+from etils import epath
+from ml_collections import ConfigDict
+
+from gazejax import experiment
+from gazejax.config import defaults, loading
+from gazejax.data import record, splits
+from gazejax.data.dataset import Dataset
+from gazejax.errors import GazeError, one_of
+from gazejax.evaluation import trained
+from gazejax.evaluation.protocol import Protocol, Target
+from gazejax.sweeps import band_table, beca_tables, swat_tables
+from gazejax.sweeps.plan import Cell, Run
+from gazejax.workdir import Workdir
+
+TABLES = beca_tables.TABLES | swat_tables.TABLES | band_table.TABLES
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One training command. A job of stage n starts from one of stage n - 1."""
+
+    arguments: list[str]
+    workdir: Workdir
+    stage: int
+
+
+class Sweep:
+    """`overrides` apply to every run, and `folds` narrows the folds that are averaged."""
+
+    def __init__(
+        self,
+        table: str,
+        root: epath.PathLike,
+        data_dir: str | None = None,
+        overrides: list[str] | None = None,
+        folds: list[int] | None = None,
+    ):
+        self.table, self.root = one_of(table, TABLES, "The table"), Workdir(root).path
+        self.data_dir = str(record.data_root(data_dir).resolve())
+        self.overrides, self.folds = overrides or [], folds
+        self.jobs: dict[epath.Path, Job] = {}
+        self.notes: set[str] = set()
+        self.cells = [(cell, self._evaluations(cell)) for cell in TABLES[table]]
+        if not self.jobs:
+            raise GazeError(
+                f"Nothing of {table} can run with the records in {self.data_dir}. "
+                + " ".join(sorted(self.notes))
+            )
+
+    def _built(self, preset: str) -> bool:
+        name = defaults.PRESETS[preset]["data.name"]
+        built = record.dataset_path(name, self.data_dir).exists()
+        if not built:
+            self.notes.add(f"{record.full_name(name)} is not built.")
+        return built
+
+    def _folds(self, data: ConfigDict) -> list[int]:
+        # ETH-XGaze's one held-out fold stands in for its private test set.
+        if data.split not in ("fold", "person") or data.name == "xgaze":
+            return [data.fold]
+        present = splits.folds_present(Dataset(data.name, self.data_dir), data)
+        chosen = [fold for fold in present if self.folds is None or fold in self.folds]
+        if not chosen:
+            raise GazeError(f"{data.name} has none of the folds {self.folds}, only {present}.")
+        return chosen
+
+    def _evaluations(self, cell: Cell) -> list[tuple[Job, Target]]:
+        run = cell.run
+        band_stands_in = (
+            run.preset == "columbia" and not cell.target and not self._built("columbia")
+        )
+        if band_stands_in and self._built("columbia_band"):
+            self.notes.add("The Columbia column is the band crop on its short schedule.")
+            run = dataclasses.replace(run, preset="columbia_band")
+        if not all([self._built(run.preset), self._built(cell.target or run.preset)]):
+            return []
+        if cell.target:
+            data = defaults.data_for(defaults.PRESETS[cell.target]["data.name"])
+            job = self._job(run, None)
+            return [(job, Target(data.name, data.split, fold)) for fold in self._folds(data)]
+        flags = self._flags(run, None)
+        data = loading.load(f"{run.config}:{run.preset}", flags).data
+        fixed = any(flag.partition("=")[0] == "--config.data.fold" for flag in flags)
+        folds = [data.fold] if fixed and not self.folds else self._folds(data)
+        return [(self._job(run, fold), Target()) for fold in folds]
+
+    def _flags(self, run: Run, fold: int | None) -> list[str]:
+        flags = loading.as_flags(run.fields) + self.overrides
+        if run.config.startswith("imagenet"):
+            flags.append("--config.steps=0")
+        return flags if fold is None else [*flags, f"--config.data.fold={fold}"]
+
+    def _job(self, run: Run, fold: int | None) -> Job:
+        spec, flags, stage = f"{run.config}:{run.preset}", self._flags(run, fold), 0
+        if run.init and self._built(run.init.preset):
+            parent = self._job(run.init, fold if run.init.preset == run.preset else None)
+            flags.append(f"--config.init={parent.workdir.path}")
+            stage = parent.stage + 1
+        elif run.init:
+            self.notes.add(f"Runs that should start from {run.init.preset} start from ImageNet.")
+        path = self.root / experiment.run_name(loading.load(spec, flags))
+        arguments = ["pretrain", f"--config={spec}", *flags]
+        arguments += [f"--workdir={path}", f"--data_dir={self.data_dir}"]
+        return self.jobs.setdefault(path, Job(arguments, Workdir(path), stage))
+
+    def unfinished(self) -> list[Job]:
+        jobs = (job for job in self.jobs.values() if not job.workdir.finished())
+        return sorted(jobs, key=lambda job: job.stage)
+
+    def commands(self) -> list[str]:
+        """Shell lines for the unfinished runs. Those of one stage can run side by side."""
+        lines, stage = [], 0
+        for job in self.unfinished():
+            if job.stage != stage:
+                lines.append(f"# Stage {job.stage + 1}: these start from the runs above.")
+                stage = job.stage
+            lines.append(shlex.join(["gazejax", *job.arguments]))
+        return lines
+
+    def train(self) -> None:
+        jobs = self.unfinished()
+        for number, job in enumerate(jobs, 1):
+            print(f"Run {number} of {len(jobs)}: {job.workdir.path.name}", file=sys.stderr)
+            # A process for each run gives the accelerator's memory back.
+            command = [sys.executable, "-m", "gazejax", *job.arguments]
+            if subprocess.run(command, stdout=sys.stderr.fileno()).returncode:
+                raise GazeError(f"{job.workdir.path} did not finish. The same sweep resumes it.")
+
+    def results(self) -> list[dict[str, Any]]:
+        cells = []
+        for cell, evaluations in self.cells:
+            folds = [_score(cell, job, target, self.data_dir) for job, target in evaluations]
+            scores = {
+                name: float(np.mean([fold[name] for fold in folds])) if folds else None
+                for name in ("error_deg", "error_std_deg")
+            }
+            named = {"row": cell.row, "column": cell.column, "published_deg": cell.published}
+            cells.append(named | scores | {"folds": folds})
+        return cells
+
+
+def _score(cell: Cell, job: Job, target: Target, data_dir: str) -> dict[str, Any]:
+    workdir = Workdir(job.workdir.path)
+    protocol = Protocol(workdir, dataclasses.replace(target, data_dir=data_dir))
+    return trained.evaluate(protocol) if workdir.run["supervised"] else cell.probe(protocol)
+
+
+def markdown(cells: list[dict[str, Any]]) -> str:
+    """Errors in degrees, ours beside the published ones."""
+    rows, columns = (list(dict.fromkeys(cell[key] for cell in cells)) for key in ("row", "column"))
+    texts = {}
+    for cell in cells:
+        ours = "not built" if cell["error_deg"] is None else f"{cell['error_deg']:.2f}"
+        ours += f" ± {cell['error_std_deg']:.2f}" if cell["error_std_deg"] else ""
+        texts[cell["row"], cell["column"]] = [ours, str(cell["published_deg"] or "")]
+    lines = [["", *(title for column in columns for title in (column, "published"))]]
+    lines += [[row, *(t for c in columns for t in texts.get((row, c), ["", ""]))] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
