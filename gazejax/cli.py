@@ -10,6 +10,10 @@ from gazejax import commands, runtime
 from gazejax.errors import GazeError
 
 Add = Callable[..., Any]
+_DATASETS = (
+    "synthetic, columbia[/band], mpiifacegaze[/unnormalised], gaze360[/all|/front180], xgaze, "
+    "folder[/band]"
+)
 
 
 def _shots(text: str) -> int:
@@ -53,10 +57,18 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     add = verb(commands.build)
-    add("name", metavar="NAME[/CROP]", help="synthetic, columbia or columbia/band")
+    add("dataset", metavar="NAME[/CROP]", help=f"one of {_DATASETS}")
     add("--source", metavar="DIR", help="the dataset's folder")
-    add("--size", type=int, help="the side of a synthetic face, in pixels")
+    add("--name", help="keep the records under this name")
+    add("--size", type=int, help="the side of a face in pixels (default: 224; synthetic: 96)")
     add("--count", type=int, help="how many synthetic faces to render")
+    add("--angle_order", choices=("pitch_yaw", "yaw_pitch"), help="in GazeHub's ETH-XGaze labels")
+    add("--keep_scaling", action="store_const", const=True, help="in GazeHub's MPIIFaceGaze labels")
+    add("--beam", nargs="?", const="", metavar="FLAGS", help="run on Apache Beam, with these flags")
+
+    add = verb(commands.inspect)
+    add("dataset", metavar="NAME[/CROP]")
+    add("--output", metavar="FILE.png", help="default: NAME_CROP.png")
 
     _training_flags(verb(commands.pretrain))
     _probe_flags(verb(commands.probe))
@@ -67,6 +79,11 @@ def _parser() -> argparse.ArgumentParser:
 
     _target_flags(verb(commands.evaluate))
     _probe_flags(verb(commands.analyze))
+
+    add = verb(commands.leaderboard)
+    add("--workdir", required=True)
+    add("--dataset", default="xgaze", help="the records' name (default: xgaze)")
+    add("--output", default="within_eva_results.txt")
 
     add = verb(commands.sweep)
     add(

@@ -1,5 +1,6 @@
 """What each verb does. Each imports what it needs when it runs, so --help is instant."""
 
+import shlex
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -14,15 +15,31 @@ Result = dict[str, Any]
 
 def build(args: Namespace) -> Result:
     """Turn a dataset's files into records."""
+    from gazejax.data_builders.base import Options
     from gazejax.data_builders.build import build
 
-    result = build(args.name, args.source, args.data_dir, size=args.size, count=args.count)
+    options = Options(args.size, args.count, args.angle_order, args.keep_scaling)
+    beam = None if args.beam is None else shlex.split(args.beam)
+    result = build(args.dataset, args.source, args.data_dir, options, save_as=args.name, beam=beam)
     print(
         f"{'Rebuilt' if result['replaced'] else 'Built'} {result['dataset']} in {result['path']}: "
         f"{result['examples']} examples of {result['subjects']} subjects, "
         f"{result['skipped']} skipped."
     )
     return result
+
+
+def inspect(args: Namespace) -> Result:
+    """Count a dataset's records, and draw its labels and some of its faces."""
+    from gazejax.data import inspection
+    from gazejax.data_builders.build import open_dataset
+
+    dataset = open_dataset(args.dataset, args.data_dir)
+    result = inspection.counts(dataset)
+    output = args.output or f"{dataset.name.replace('/', '_')}.png"
+    inspection.figure(dataset).savefig(output, format="png", dpi=110)
+    print(inspection.summary(result), f"Drew {output}", sep="\n")
+    return result | {"output": output}
 
 
 def pretrain(args: Namespace) -> Result:
@@ -65,6 +82,16 @@ def analyze(args: Namespace) -> Result:
         protocol.workdir.write_bytes(f"analysis/{name}", picture)
     print(f"Wrote the figures and their numbers to {protocol.workdir.path / 'analysis'}")
     return _shown({name: v for name, v in result.items() if name not in ("tsne", "curves")})
+
+
+def leaderboard(args: Namespace) -> Result:
+    """Write predictions for ETH-XGaze's test set, in the order that its leaderboard wants."""
+    from gazejax.evaluation import leaderboard
+    from gazejax.workdir import Workdir
+
+    count = leaderboard.write(Workdir(args.workdir), args.dataset, args.data_dir, args.output)
+    print(f"Wrote {count} predictions to {args.output}")
+    return {"count": count, "output": args.output}
 
 
 def sweep(args: Namespace) -> Result:

@@ -62,6 +62,7 @@ def train_and_evaluate(
         "dataset_digest": dataset.metadata["digest"],
         "data_dir": str(record.data_root(data_dir).resolve()),
         "face_size": face_size,
+        "crop": dataset.metadata["crop"] | {"colour_order": "RGB"},
         "supervised": supervised,
         "train_images": len(rows),
         "train_subjects": dataset.subjects(rows),

@@ -5,6 +5,8 @@ radians: (0, 0) looks into the lens, +pitch is up and +yaw is towards image left
 lie on whole coordinates.
 """
 
+import dataclasses
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -39,11 +41,17 @@ def head_rotation(head_pose: ArrayLike) -> np.ndarray:
     return np.stack([x_axis, np.cross(z_axis, x_axis), z_axis], axis=1)
 
 
-def roll_angles(angles: ArrayLike, roll: float) -> np.ndarray:
-    """The direction after its picture is turned counter-clockwise by `roll` radians."""
-    cos, sin = np.cos(roll), np.sin(roll)
-    rotation = np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
-    return vector_to_angles(angles_to_vector(angles) @ rotation.T)
+def head_angles(rotation: np.ndarray) -> np.ndarray:
+    """The pitch and yaw in which a head with this head-to-camera rotation faces."""
+    return vector_to_angles(-rotation[:, 2])
+
+
+def project_head_points(
+    points: ArrayLike, head_pose: ArrayLike, pixels_per_mm: float, distance: float
+) -> np.ndarray:
+    """(..., 3) millimetres from the face's centre -> (x, y) pixels from the picture's centre."""
+    seen = np.asarray(points) @ head_rotation(head_pose).T
+    return pixels_per_mm * seen[..., :2] / (1 + seen[..., 2:] / distance)
 
 
 def transform_points(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
@@ -55,3 +63,65 @@ def transform_points(matrix: np.ndarray, points: ArrayLike) -> np.ndarray:
 def resize_points(points: ArrayLike, old: tuple[int, ...], new: tuple[int, ...]) -> np.ndarray:
     """Where (x, y) positions land when a picture is resized between two (height, width) sizes."""
     return (np.asarray(points) + 0.5) * [new[1] / old[1], new[0] / old[0]] - 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class FaceModel:
+    """A mean face in millimetres: its eye corners from image left to right, and its centre."""
+
+    name: str
+    eye_corners: tuple[tuple[float, float, float], ...]
+    centre: tuple[float, float, float]
+
+
+ETH_FACE = FaceModel(
+    "eth",
+    ((-46.5, -38.3, 36.4), (-17.8, -32.6, 29.1), (18.0, -31.0, 29.1), (44.7, -34.1, 36.7)),
+    (0.0, -10.3, 27.3),
+)
+MPII_FACE = FaceModel(
+    "mpii",
+    ((-45.1, -0.5, 2.4), (-21.3, 0.5, -2.4), (21.3, 0.5, -2.4), (45.1, -0.5, 2.4)),
+    (0.0, 22.9, 0.0),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class VirtualCamera:
+    """The camera of a normalised face (Zhang, Sugano and Bulling, 2018): it looks straight at the
+    face's centre from `distance` millimetres, and is rolled so that the head is level."""
+
+    focal_length: float = 960.0
+    distance: float = 600.0
+    size: int = 224
+
+    @classmethod
+    def of_size(cls, size: int) -> "VirtualCamera":
+        """The usual 140 mm of face, at any resolution."""
+        return cls(focal_length=960 * size / 224, size=size)
+
+    def normalize(
+        self, intrinsics: np.ndarray, head: np.ndarray, centre: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The homography from the real picture to the crop, and the rotation between the cameras.
+
+        A direction is turned by the rotation alone. Scaling it too would be about 2 degrees off.
+        """
+        z_axis = centre / np.linalg.norm(centre)
+        y_axis = np.cross(z_axis, head[:, 0])
+        y_axis /= np.linalg.norm(y_axis)
+        rotation = np.stack([np.cross(y_axis, z_axis), y_axis, z_axis])
+        scaling = np.diag([1, 1, self.distance / np.linalg.norm(centre)])
+        focal, middle = self.focal_length, self.size / 2
+        virtual = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]])
+        return virtual @ scaling @ rotation @ np.linalg.inv(intrinsics), rotation
+
+    def eye_corners(self, face: FaceModel, head_pose: ArrayLike) -> np.ndarray:
+        """Where a mean face's eye corners fall in the crop, from the head pose alone."""
+        points = np.subtract(face.eye_corners, face.centre)
+        # The real camera's distance is unknown, and moves the corners by under 2 pixels in 224.
+        offsets = project_head_points(points, head_pose, self.focal_length / self.distance, 1000)
+        return self.size / 2 + offsets
+
+    def describe(self, face: FaceModel) -> dict[str, object]:
+        return {"kind": "normalised", "face_model": face.name, **dataclasses.asdict(self)}

@@ -13,6 +13,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "columbia": {"data.name": "columbia"},
     "mpiifacegaze": {"data.name": "mpiifacegaze", "data.split": "person", "data.fold": 0},
     "mpiifacegaze_unnormalised": {"data.name": "mpiifacegaze/unnormalised", "data.folds": 3},
+    "folder": {"data.name": "folder"},
     "gaze360": {"data.name": "gaze360", "data.split": "official"},
     # The official test labels are private. This fold has none of SwAT's labelled subjects.
     "xgaze": {"data.name": "xgaze", "data.folds": 10, "data.fold": 7},

@@ -13,6 +13,7 @@ from gazejax.data.dataset import Faces
 from gazejax.errors import GazeError
 
 T = TypeVar("T")
+_WITHOUT_EYES = " SwAT, SimCLR and BeCa with --config.method.target=face do without them."
 
 
 class Loader:
@@ -35,7 +36,7 @@ class Loader:
             if not len(rows):
                 raise GazeError(
                     f"This needs images with {field.replace('_', ' ')}, and these subjects of "
-                    f"{self.dataset.name} have none."
+                    f"{self.dataset.name} have none.{_WITHOUT_EYES if 'eye' in field else ''}"
                 )
         return rows
 

@@ -55,6 +55,8 @@ def split(dataset: Dataset, data: ConfigDict) -> Split:
                 f"{dataset.name} has no official {data.test_split!r} split, only "
                 f"{', '.join(dataset.metadata['splits'])}. Use --config.data.split=fold."
             )
+    elif data.split == "none" or (data.split != "all" and len(np.unique(subjects)) == 1):
+        name, test = "no test subjects", np.zeros(len(dataset), bool)
     elif data.split in ("fold", "person"):
         name = f"{data.split} {data.fold}" + (f" of {data.folds}" if data.split == "fold" else "")
         test = trainable & (_fold_of_row(dataset, data) == data.fold)
@@ -63,8 +65,6 @@ def split(dataset: Dataset, data: ConfigDict) -> Split:
                 f"{dataset.name} has no subject in {name}. Set --config.data.fold to one of "
                 f"{', '.join(map(str, folds_present(dataset, data)))}."
             )
-    elif data.split == "none":
-        name, test = "no test subjects", np.zeros(len(dataset), bool)
     else:
         return Split("all subjects", np.array([], int), np.arange(len(dataset)))
 

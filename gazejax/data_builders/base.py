@@ -1,13 +1,14 @@
 """What every builder shares: shards written on all cores, and an account of skipped rows."""
 
+import copy
 import dataclasses
 import hashlib
 import json
-import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
+import cv2
 import joblib
 import numpy as np
 import tensorflow_datasets as tfds
@@ -20,6 +21,16 @@ from gazejax.data.record import Record
 from gazejax.errors import GazeError
 
 ROWS_PER_SHARD = 500
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags of `gazejax build` that some builder reads. None means not given."""
+
+    size: int | None = None
+    count: int | None = None
+    angle_order: str | None = None
+    keep_scaling: bool | None = None
 
 
 class Excluded(Exception):
@@ -40,21 +51,6 @@ def shards(rows: Sequence[Any], read: Callable[[Any], Record], origin: str = "")
     return [Shard(rows[start : start + ROWS_PER_SHARD], read, origin) for start in starts]
 
 
-def files_under(folder: Path) -> list[Path]:
-    """Every file but hidden ones and archive debris, sorted. Linked folders are followed."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        # A link back to a folder above would never end.
-        folders[:] = [
-            name
-            for name in folders
-            if not name.startswith((".", "__MACOSX"))
-            and not Path(parent).resolve().is_relative_to(Path(parent, name).resolve())
-        ]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(found)
-
-
 def crops(*names: str) -> list[tfds.core.BuilderConfig]:
     return [tfds.core.BuilderConfig(name=name) for name in names]
 
@@ -71,12 +67,14 @@ class ShardExamples:
 
     def __call__(self) -> Iterator[tuple[str, dict[str, Any]]]:
         kept, skipped, sizes, digest = [], [], set(), hashlib.sha256()
+        # A reader may hold an open file, which then goes with this copy.
+        read = copy.copy(self.shard.read)
         for row in self.shard.rows:
             source = f"{self.shard.origin}{row}"
             try:
-                example = self.shard.read(row)
+                example = read(row)
                 labels, pixels = record.labels(example, source), record.pixels(example)
-            except (Excluded, ValueError, OSError) as error:
+            except (Excluded, ValueError, OSError, cv2.error) as error:
                 corrupt = not isinstance(error, Excluded)
                 skipped.append({"source": source, "reason": str(error), "corrupt": corrupt})
                 continue
@@ -103,9 +101,11 @@ class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
     VERSION = tfds.core.Version(record.TFDS_VERSION)
     # Shown when the source folder is not what the builder reads.
     LAYOUT: ClassVar[str] = ""
+    # The fields of `Options` that this builder reads.
+    OPTIONS: ClassVar[tuple[str, ...]] = ("size",)
 
-    def __init__(self, *, source: Path, size: int | None, count: int | None, **kwargs: Any):
-        self.source, self.size, self.count = source, size, count
+    def __init__(self, *, source: Path, options: Options, **kwargs: Any):
+        self.source, self.options = source, options
         self.notes: dict[str, list[epath.Path]] = {}
         # Facts for the dataset's metadata, such as the virtual camera of its crops.
         self.facts: dict[str, Any] = {}
@@ -118,6 +118,11 @@ class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
     @property
     def crop(self) -> str:
         return self.builder_config.name
+
+    @property
+    def size(self) -> int:
+        """The side of a square crop."""
+        return self.options.size or 224
 
     def wrong_source(self, problem: str) -> GazeError:
         return GazeError(f"{self.source} {problem}. {self.LAYOUT}")

@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import dataclasses
 import hashlib
 import importlib
 import io
 import json
+import re
 import sys
 import uuid
 from pathlib import Path
@@ -17,10 +19,17 @@ from etils import epath
 
 from gazejax.data import record
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders.base import GazeBuilder
+from gazejax.data_builders.base import GazeBuilder, Options
 from gazejax.errors import GazeError, one_of
 
-BUILDERS = {"synthetic": "Synthetic", "columbia": "Columbia"}
+BUILDERS = {
+    "synthetic": "Synthetic",
+    "columbia": "Columbia",
+    "mpiifacegaze": "Mpiifacegaze",
+    "gaze360": "Gaze360",
+    "xgaze": "Xgaze",
+    "folder": "Folder",
+}
 SKIPPED_FILE = "skipped.json"
 MAX_CORRUPT_SHARE = 0.01
 
@@ -29,29 +38,33 @@ def build(
     name: str,
     source: str | Path | None = None,
     data_dir: epath.PathLike | None = None,
+    options: Options | None = None,
     *,
-    size: int | None = None,
-    count: int | None = None,
+    save_as: str | None = None,
+    beam: list[str] | None = None,
 ) -> dict[str, Any]:
-    """Builds NAME[/CROP] afresh. Records of that name are replaced once the new ones are whole."""
+    """Builds NAME[/CROP] afresh. Records of that name are replaced once the new ones are whole.
+
+    `save_as` names the records differently. `beam` holds the flags of an Apache Beam pipeline.
+    """
     family, crop = record.full_name(name).split("/", 1)
-    builder_class = _builder_class(family, crop)
+    builder_class, options = _builder_class(family, crop), options or Options()
+    _check_options(options, builder_class, crop)
     if family != "synthetic" and (source is None or not Path(source).expanduser().is_dir()):
         problem = f"{source} is not a folder" if source else f"{family} needs --source=DIR"
         raise GazeError(f"{problem}. {builder_class.LAYOUT}")
+    if save_as is not None:
+        if not re.fullmatch(r"\w[\w-]*", save_as) or save_as in BUILDERS.keys() - {family}:
+            raise GazeError("--name takes letters, digits, _ and -, and no other builder's name.")
+        name = f"{save_as}/{crop}"
+    how = _download_config(beam)
     path = record.dataset_path(name, data_dir)
-    staging = record.data_root(data_dir) / f".incomplete-{uuid.uuid4().hex}"
+    staging = record.data_root(data_dir).resolve() / f".incomplete-{uuid.uuid4().hex}"
     try:
-        builder = builder_class(
-            source=Path(source or ".").expanduser().resolve(),
-            size=size,
-            count=count,
-            config=crop,
-            data_dir=staging,
-        )
+        source = Path(source or ".").expanduser().resolve()
+        builder = builder_class(source=source, options=options, config=crop, data_dir=staging)
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS would announce a download.
-            options = tfds.download.DownloadConfig(try_download_gcs=False)
-            builder.download_and_prepare(download_config=options)
+            builder.download_and_prepare(download_config=how)
         metadata = _write_index(builder)
         path.parent.mkdir(parents=True, exist_ok=True)
         replaced = path.exists()
@@ -75,6 +88,31 @@ def _builder_class(family: str, crop: str) -> type[GazeBuilder]:
     builder = getattr(importlib.import_module(f"gazejax.data_builders.{family}"), BUILDERS[family])
     one_of(crop, builder.builder_configs, f"The crop of {family}")
     return builder
+
+
+def _check_options(options: Options, builder: type[GazeBuilder], crop: str) -> None:
+    for option, value in dataclasses.asdict(options).items():
+        if value is not None and (option not in builder.OPTIONS or crop == "band"):
+            raise GazeError(f"--{option} does not apply to {builder.name}/{crop}.")
+    if options.size is not None and not 16 <= options.size <= 1024:
+        raise GazeError(f"--size is {options.size}; it must be from 16 to 1024.")
+    if options.count is not None and options.count < 1:
+        raise GazeError(f"--count is {options.count}; it must be at least 1.")
+
+
+def _download_config(beam: list[str] | None) -> tfds.download.DownloadConfig:
+    config = tfds.download.DownloadConfig(try_download_gcs=False)
+    if beam is not None:
+        try:
+            from apache_beam.options import pipeline_options
+        except ImportError as error:
+            raise GazeError(
+                'Apache Beam is missing. In the checkout: pip install ".[beam]"'
+            ) from error
+        config.beam_options = pipeline_options.PipelineOptions(beam)
+        runner = config.beam_options.view_as(pipeline_options.StandardOptions).runner
+        config.beam_runner = runner or "DirectRunner"
+    return config
 
 
 def _write_index(builder: GazeBuilder) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gazejax import geometry
 from gazejax.data.record import Record
-from gazejax.data_builders import base, images, tables
+from gazejax.data_builders import base, files, images, tables
 from gazejax.errors import GazeError
 
 FILE_NAME = re.compile(r"(\d{4})_2m_(-?\d+)P_(-?\d+)V_(-?\d+)H\.jpe?g", re.IGNORECASE)
@@ -31,7 +31,7 @@ class Photo:
         return self.path.name
 
 
-def read_photo(photo: Photo, crop: str) -> Record:
+def read_photo(photo: Photo, crop: str, size: int) -> Record:
     numbers = photo.corners.numbers(CORNER_COLUMNS) if photo.corners else None
     if numbers is None:
         raise base.Excluded(f"no eye corners in {CORNERS_FILE}")
@@ -41,11 +41,12 @@ def read_photo(photo: Photo, crop: str) -> Record:
     image = images.read_image(photo.path)
     corners = images.left_to_right(np.reshape(numbers, (4, 2)), image.shape)
     if crop == "band":
-        size, matrix = images.BAND_SIZE, images.band_matrix(corners)
+        shape, matrix = images.BAND_SIZE, images.band_matrix(corners)
     else:  # Framed like ETH-XGaze's faces.
-        size, matrix = images.FACE_SIZE, images.eye_aligned(corners, 101 * np.cos(pose), (112, 74))
+        apart, x, y = np.array([101 * np.cos(pose), 112, 74]) * size / 224
+        shape, matrix = (size, size), images.eye_aligned(corners, apart, (x, y))
     return Record(
-        face=images.warp(image, matrix, size),
+        face=images.warp(image, matrix, shape),
         subject=subject,
         gaze=np.array([vertical, -horizontal]),
         head_pose=np.array([0, -pose]),
@@ -79,13 +80,17 @@ class Columbia(base.GazeBuilder):
     )
 
     def plan(self) -> dict[str, list[base.Shard]]:
-        files = base.files_under(self.source)
-        paths = {path.stem.lower(): path for path in files if FILE_NAME.fullmatch(path.name)}
+        paths = files.by_name(files.under(self.source, FILE_NAME.pattern))
         if not paths:
             raise self.wrong_source("holds no Columbia image")
-        corner_files = [path for path in files if path.name.lower() == CORNERS_FILE]
+        corner_files = files.under(self.source, re.escape(CORNERS_FILE))
         if len(corner_files) != 1:
             raise self.wrong_source(f"must hold one {CORNERS_FILE}, not {len(corner_files)}")
         corners = read_corners(corner_files[0])
         photos = [Photo(paths[name], corners.get(name)) for name in sorted(paths)]
-        return {"train": base.shards(photos, functools.partial(read_photo, crop=self.crop))}
+        self.facts["crop"] = {"kind": "band" if self.crop == "band" else "eye_aligned"}
+        return {
+            "train": base.shards(
+                photos, functools.partial(read_photo, crop=self.crop, size=self.size)
+            )
+        }

@@ -100,10 +100,8 @@ class Scene:
 
 def project(points: np.ndarray, head_pose: np.ndarray, size: int) -> np.ndarray:
     """Points in the head's frame -> (x, y) pixels."""
-    seen = points @ geometry.head_rotation(head_pose).T
-    return (size - 1) / 2 + size / FIELD_OF_VIEW * seen[..., :2] / (
-        1 + seen[..., 2:] / CAMERA_DISTANCE
-    )
+    scale = size / FIELD_OF_VIEW
+    return (size - 1) / 2 + geometry.project_head_points(points, head_pose, scale, CAMERA_DISTANCE)
 
 
 def _hit(

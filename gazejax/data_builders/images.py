@@ -6,13 +6,13 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
 from gazejax import geometry
 from gazejax.errors import GazeError
 
 MAX_PIXELS = 50_000_000
-FACE_SIZE = (224, 224)
 BAND_SIZE, BAND_EYE_DISTANCE = (64, 128), 68
 
 
@@ -52,9 +52,7 @@ def warp(image: np.ndarray, matrix: np.ndarray, size: tuple[int, int]) -> np.nda
     return cv2.resize(large, size[::-1], interpolation=cv2.INTER_AREA)
 
 
-def similarity(
-    scale: float, source: np.ndarray | tuple[float, float], target: np.ndarray | tuple[float, float]
-) -> np.ndarray:
+def similarity(scale: float, source: ArrayLike, target: ArrayLike) -> np.ndarray:
     """The homography that scales about the point `source` and moves it to `target`."""
     x, y = np.subtract(target, np.multiply(scale, source))
     return np.array([[scale, 0, x], [0, scale, y], [0, 0, 1]])
@@ -70,6 +68,22 @@ def eye_aligned(corners: np.ndarray, distance: float, midpoint: tuple[float, flo
     if not apart >= 2:
         raise GazeError("its eye corners coincide")
     return similarity(distance / apart, (left + right) / 2, midpoint)
+
+
+def square_around(box: ArrayLike, size: int) -> np.ndarray:
+    """The homography that fits an (x, y, width, height) box, measured at pixel edges, in a square.
+
+    Stretching the box would change the apparent gaze.
+    """
+    corner, extent = np.reshape(box, (2, 2))
+    if not extent.min() >= 1:
+        raise GazeError("its face box is empty")
+    return similarity(size / extent.max(), corner + extent / 2 - 0.5, ((size - 1) / 2,) * 2)
+
+
+def whole(image: np.ndarray, size: int) -> np.ndarray:
+    """The homography that fits a whole picture in a square."""
+    return square_around([0, 0, image.shape[1], image.shape[0]], size)
 
 
 def band_matrix(corners: np.ndarray) -> np.ndarray:

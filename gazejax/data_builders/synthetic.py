@@ -6,7 +6,6 @@ import numpy as np
 
 from gazejax.data.record import Record
 from gazejax.data_builders import base, face_renderer
-from gazejax.errors import GazeError
 
 PEOPLE, DEFAULT_COUNT, DEFAULT_SIZE = 50, 5000, 96
 
@@ -29,10 +28,10 @@ class Synthetic(base.GazeBuilder):
     """Procedurally rendered faces of 50 people, with exact labels and eye corners."""
 
     BUILDER_CONFIGS = base.crops("face")
+    OPTIONS = ("size", "count")
 
     def plan(self) -> dict[str, list[base.Shard]]:
-        size = DEFAULT_SIZE if self.size is None else self.size
-        count = DEFAULT_COUNT if self.count is None else self.count
-        if not 16 <= size <= 1024 or count < 1:
-            raise GazeError("Synthetic faces need a --size of 16 to 1024 and a positive --count.")
+        size = DEFAULT_SIZE if self.options.size is None else self.options.size
+        count = DEFAULT_COUNT if self.options.count is None else self.options.count
+        self.facts["crop"] = {"kind": "rendered"}
         return {"train": base.shards(range(count), functools.partial(render_record, size=size))}

@@ -8,6 +8,7 @@ import math
 import re
 from pathlib import Path
 
+from gazejax.data_builders import files
 from gazejax.errors import GazeError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -47,10 +48,7 @@ def _column_name(text: str) -> str:
 
 def read_table(path: Path, key: str) -> tuple[list[str], list[Row]]:
     """The columns and rows of a UTF-8 table. Its header is the first line with the column `key`."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise GazeError(f'{path} is not UTF-8 text. Save it as "CSV UTF-8".') from error
+    text = files.read_text(path)
     try:
         separator, header_line, columns = _find_header(text, key, path)
         reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)

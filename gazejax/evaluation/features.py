@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from gazejax import checkpoints
 from gazejax.data import pipeline
+from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.views import Batch
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
@@ -47,6 +48,12 @@ class Embedder:
             )
             features = [np.asarray(self._embed(values, batch)) for batch in shown]
         return np.concatenate(features)[: len(rows)]
+
+
+def loader_for(workdir: Workdir, dataset: Dataset, *needs: str) -> pipeline.Loader:
+    """Reads a dataset as this run's encoder takes it."""
+    eyes = ("eyes",) if workdir.config.model.input == "eyes" else ()
+    return pipeline.Loader(Faces(dataset, workdir.face_size), needs + eyes)
 
 
 def cached(workdir: Workdir, loader: pipeline.Loader, rows: np.ndarray) -> np.ndarray:

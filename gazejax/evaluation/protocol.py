@@ -10,8 +10,6 @@ from ml_collections import ConfigDict
 from gazejax import geometry
 from gazejax.config import defaults
 from gazejax.data import splits
-from gazejax.data.dataset import Faces
-from gazejax.data.pipeline import Loader
 from gazejax.data.record import full_name
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
@@ -43,8 +41,7 @@ class Protocol:
         given = {"name": target.dataset, "split": target.split, "fold": target.fold}
         data.update({field: value for field, value in given.items() if value is not None})
         self.dataset = open_dataset(data.name, target.data_dir or workdir.run["data_dir"])
-        needs = ["gaze", "eyes"] if config.model.input == "eyes" else ["gaze"]
-        self.loader = Loader(Faces(self.dataset, workdir.face_size), needs)
+        self.loader = features.loader_for(workdir, self.dataset, "gaze")
         self.split = splits.split(self.dataset, data)
         if not len(self.split.test):
             raise GazeError("This split has no test subjects. Choose another with --split.")

@@ -1,4 +1,8 @@
-"""Decoders from a low-dimensional feature to an RGB picture."""
+"""Decoders from a low-dimensional feature to an RGB picture in [0, 1].
+
+Both end in a sigmoid. An unbounded output lets InfoMSE win by scaling up what tells people apart,
+and the feature then learns little of gaze.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -24,13 +28,13 @@ class ConvDecoder(nnx.Module):
         )
         self.norms = nnx.List([layers.batch_norm(256 >> i, dtype, rngs) for i in range(7)])
         self.to_rgb = layers.Conv(4, 3, 3, 1, rngs)
-        self.bias = nnx.Param(jnp.full(3, 0.5))
+        self.bias = nnx.Param(jnp.zeros(3))
 
     def __call__(self, z: jax.Array) -> jax.Array:
         x = self.expand(z.astype(self.dtype)).reshape(len(z), *self.start, 512)
         for up, norm in zip(self.ups, self.norms, strict=True):
             x = nnx.leaky_relu(norm(up(x)))
-        return self.to_rgb(x) + self.bias[...]
+        return nnx.sigmoid(self.to_rgb(x) + self.bias[...])
 
 
 def sincos_positions(rows: int, columns: int) -> np.ndarray:
@@ -51,10 +55,8 @@ class TransformerDecoder(nnx.Module):
         self.expand = layers.Linear(features, vit.WIDTH, rngs)
         self.transformer = vit.Transformer(4, dtype, rngs)
         self.to_pixels = layers.Linear(vit.WIDTH, self.patch * self.patch * 3, rngs)
-        # Starting from flat grey keeps the first steps from spending themselves on output noise.
-        self.to_pixels.kernel[...] *= 0.1
 
     def __call__(self, z: jax.Array) -> jax.Array:
         tokens = self.expand(z)[:, None] + sincos_positions(*vit.patch_grid(self.size, self.patch))
         pixels = self.to_pixels(self.transformer(tokens)).astype(jnp.float32)
-        return vit.from_patches(pixels, self.size, self.patch) + 0.5
+        return nnx.sigmoid(vit.from_patches(pixels, self.size, self.patch))

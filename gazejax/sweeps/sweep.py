@@ -130,9 +130,7 @@ class Sweep:
         jobs = self.unfinished()
         for number, job in enumerate(jobs, 1):
             print(f"Run {number} of {len(jobs)}: {job.workdir.path.name}", file=sys.stderr)
-            # A process for each run gives the accelerator's memory back.
-            command = [sys.executable, "-m", "gazejax", *job.arguments]
-            if subprocess.run(command, stdout=sys.stderr.fileno()).returncode:
+            if _run(job.arguments):
                 raise GazeError(f"{job.workdir.path} did not finish. The same sweep resumes it.")
 
     def results(self) -> list[dict[str, Any]]:
@@ -146,6 +144,11 @@ class Sweep:
             named = {"row": cell.row, "column": cell.column, "published_deg": cell.published}
             cells.append(named | scores | {"folds": folds})
         return cells
+
+
+def _run(arguments: list[str]) -> int:
+    # A process for each run gives the accelerator's memory back.
+    return subprocess.call([sys.executable, "-m", "gazejax", *arguments], stdout=sys.stderr)
 
 
 def _score(cell: Cell, job: Job, target: Target, data_dir: str) -> dict[str, Any]:

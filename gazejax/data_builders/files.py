@@ -1,0 +1,54 @@
+"""Finds a dataset's files, and keeps the paths in its label files inside its folder."""
+
+import os
+import re
+from pathlib import Path, PureWindowsPath
+
+from gazejax.errors import GazeError
+
+
+def _visible(name: str) -> bool:
+    return not name.startswith((".", "__MACOSX"))
+
+
+def under(folder: Path, pattern: str = ".*", skip: tuple[str, ...] = ()) -> list[Path]:
+    """The files at any depth whose names match, in any letter case, sorted.
+
+    Hidden files, archive debris and the folders named in `skip` are passed over.
+    """
+    found, matches = [], re.compile(pattern, re.IGNORECASE).fullmatch
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        # A link back to a folder above would never end.
+        folders[:] = [
+            name
+            for name in folders
+            if _visible(name)
+            and name not in skip
+            and not Path(parent).resolve().is_relative_to(Path(parent, name).resolve())
+        ]
+        found += [Path(parent, name) for name in names if _visible(name) and matches(name)]
+    return sorted(found)
+
+
+def by_name(paths: list[Path]) -> dict[str, Path]:
+    """Files by their lower-case stem. Two of one name mean two copies of a dataset."""
+    named: dict[str, Path] = {}
+    for path in paths:
+        if (first := named.setdefault(path.stem.lower(), path)) != path:
+            raise GazeError(f"Found both {first} and {path}. Point --source to one copy.")
+    return named
+
+
+def inside(folder: Path, written: str) -> Path:
+    """A path from a label file, with either kind of slash, that may not lead out of `folder`."""
+    path = (folder / written.replace("\\", "/")).resolve()
+    if PureWindowsPath(written).drive or not path.is_relative_to(folder.resolve()):
+        raise GazeError(f"its path leads out of {folder}")
+    return path
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise GazeError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8").') from error

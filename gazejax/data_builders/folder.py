@@ -1,0 +1,137 @@
+"""A user's own face crops, with or without a table of labels."""
+
+import collections
+import dataclasses
+import functools
+import posixpath
+import unicodedata
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from gazejax import geometry
+from gazejax.data.record import Record
+from gazejax.data_builders import base, files, folder_labels, images, tables
+from gazejax.errors import GazeError
+
+PICTURES = r".*\.(jpe?g|png|bmp|tiff?|webp|p[gp]m)"
+ONLY_SUBJECT = "everyone"
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Picture:
+    """`name` is its path from the source folder. `subject` is empty where it cannot be told."""
+
+    name: str
+    subject: str
+    row: tables.Row | None
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def read_picture(
+    picture: Picture, source: Path, columns: folder_labels.Columns, crop: str, size: int
+) -> Record:
+    row = picture.row
+    if row and not row.cells["image"]:
+        raise GazeError("it names no image")
+    image = images.read_image(files.inside(source, picture.name) if row else source / picture.name)
+    if not picture.subject:
+        raise base.Excluded("labels.csv gives them no subject, and their folder has several")
+    numbers = row.numbers(columns.eye_corners) if row else None
+    corners = images.left_to_right(np.reshape(numbers, (4, 2)), image.shape) if numbers else None
+    if crop == "face":
+        shape, matrix = (size, size), images.whole(image, size)
+    elif corners is None:
+        raise base.Excluded("no eye corners in labels.csv")
+    else:
+        shape, matrix = images.BAND_SIZE, images.band_matrix(corners)
+    return Record(
+        face=images.warp(image, matrix, shape),
+        subject=picture.subject,
+        gaze=folder_labels.angles(row, columns.gaze),
+        head_pose=folder_labels.angles(row, columns.head_pose),
+        eye_corners=None if corners is None else geometry.transform_points(matrix, corners),
+    )
+
+
+def _loosely(text: str) -> str:
+    """Text as the file systems of Windows and macOS compare it."""
+    return unicodedata.normalize("NFC", text).casefold()
+
+
+def match_rows(names: list[str], rows: list[tables.Row], source: Path) -> dict[str, tables.Row]:
+    """Each row by the name of its picture. A row that names no file keeps its own spelling."""
+    exact, spelled = set(names), {_loosely(name): name for name in names}
+    matched: dict[str, tables.Row] = {}
+    for row in rows:
+        written = posixpath.normpath(row.cells["image"].replace("\\", "/") or row.where)
+        written = written.removeprefix(f"{source}/")
+        name = written if written in exact else spelled.get(_loosely(written), written)
+        first = matched.setdefault(name, row)
+        if first.cells | {"image": ""} != row.cells | {"image": ""}:
+            raise GazeError(f"{first.where} and {row.where} say different things of {name}.")
+    return matched
+
+
+def assign_subjects(names: list[str], stated: dict[str, str]) -> dict[str, str]:
+    """The subject that the table states, or else the one of the picture's subfolder.
+
+    In a subfolder where the table has several people, an unlisted picture could show any of them,
+    test subjects included. It gets none.
+    """
+    wrapper = PurePosixPath(posixpath.commonpath(map(posixpath.dirname, names))).parts
+    depth = len(wrapper)
+    lone = wrapper[-1] if wrapper else ONLY_SUBJECT
+    groups = {name: (name.split("/")[depth:-1] or [lone])[0] for name in names}
+    spelling: dict[str, str] = {}
+    for subject in [*sorted(set(stated.values())), *sorted(set(groups.values()))]:
+        spelling.setdefault(_loosely(subject), subject)
+    stated_in = collections.defaultdict(set)
+    for name in stated.keys() & groups.keys():
+        stated_in[groups[name]].add(_loosely(stated[name]))
+    subjects = {}
+    for name, group in groups.items():
+        candidates = (
+            {_loosely(stated[name])} if name in stated else stated_in[group] or {_loosely(group)}
+        )
+        subjects[name] = spelling[min(candidates)] if len(candidates) == 1 else ""
+    return subjects
+
+
+class Folder(base.GazeBuilder):
+    """A folder of face crops."""
+
+    BUILDER_CONFIGS = base.crops("face", "band")
+    LAYOUT = (
+        "Expected face crops (JPEG, PNG, BMP, TIFF or WebP), with a subfolder for each person:\n"
+        "  ada/001.jpg, ada/002.jpg, ben/001.jpg ...\n"
+        "  and optionally labels.csv, with the columns image, subject, pitch_deg, yaw_deg"
+    )
+
+    def plan(self) -> dict[str, list[base.Shard]]:
+        found = files.under(self.source, PICTURES)
+        names = [path.relative_to(self.source).as_posix() for path in found]
+        if not names:
+            raise self.wrong_source("holds no pictures")
+        columns, rows = folder_labels.Columns([], [], []), {}
+        if table := files.by_name(files.under(self.source, r"labels\.csv")).get("labels"):
+            if table.parent != self.source:
+                raise self.wrong_source(f"must have {table} at its top")
+            header, lines = tables.read_table(table, "image")
+            columns = folder_labels.find_columns(header, table)
+            rows = match_rows(names, lines, self.source)
+        stated = {
+            name: row.cells["subject"] for name, row in rows.items() if row.cells.get("subject")
+        }
+        subjects = stated | assign_subjects(names, stated)
+        pictures = [
+            Picture(name, subjects.get(name, ""), rows.get(name))
+            for name in sorted({*names, *rows})
+        ]
+        self.facts["crop"] = {"kind": "band" if self.crop == "band" else "as_given"}
+        read = functools.partial(
+            read_picture, source=self.source, columns=columns, crop=self.crop, size=self.size
+        )
+        return {"train": base.shards(pictures, read)}

@@ -1,0 +1,44 @@
+"""The submission file for ETH-XGaze's test set, whose labels are private."""
+
+import numpy as np
+
+from gazejax.data import splits
+from gazejax.data.dataset import Dataset
+from gazejax.errors import GazeError
+from gazejax.evaluation import features, trained
+from gazejax.evaluation.probe import Probe
+from gazejax.workdir import Workdir
+
+
+def write(workdir: Workdir, name: str, data_dir: str | None, output: str) -> int:
+    """One `pitch,yaw` line a test image, from the run's own head or else a ridge on every label.
+
+    The builder stores the test rows in the leaderboard's order.
+    """
+    dataset = Dataset(name, data_dir or workdir.run["data_dir"])
+    train, test = (np.flatnonzero(dataset.index["split"] == s) for s in ("train", "test"))
+    expected = dataset.metadata.get("leaderboard_rows")
+    if not expected:
+        raise GazeError(f"{dataset.name} was built without ETH-XGaze's test subjects.")
+    if absent := dataset.metadata.get("missing_test_subjects"):
+        raise GazeError(
+            f"The leaderboard wants every test subject; {', '.join(absent)} were absent."
+        )
+    if len(test) != expected:
+        raise GazeError(
+            f"The leaderboard wants a line for each of {expected} test images, but the build "
+            f"skipped {expected - len(test)}. They are named in {dataset.path}/skipped.json."
+        )
+    splits.refuse_seen(
+        dataset, splits.Split("the test set", train, test), workdir.run["seen_subjects"]
+    )
+    loader = features.loader_for(workdir, dataset)
+    embedded = features.cached(workdir, loader, test)
+    if workdir.run["supervised"]:
+        gaze = trained.apply_head(workdir, embedded)
+    else:
+        train = features.loader_for(workdir, dataset, "gaze").usable(train)
+        labelled = features.cached(workdir, loader, train)[None], dataset.index["gaze"][train][None]
+        gaze = Probe().fit_predict(*labelled, embedded)[0]
+    np.savetxt(output, gaze, fmt="%.6f", delimiter=",")
+    return len(gaze)

@@ -1,0 +1,72 @@
+import functools
+from pathlib import Path
+
+import jax
+import pytest
+
+jax.config.update("jax_num_cpu_devices", 8)
+
+from gazejax import experiment  # noqa: E402
+from gazejax.config import loading  # noqa: E402
+from gazejax.data_builders.base import Options  # noqa: E402
+from gazejax.data_builders.build import build  # noqa: E402
+from gazejax.evaluation import features  # noqa: E402
+from gazejax.models import encoder  # noqa: E402
+from gazejax.training.mesh import Mesh  # noqa: E402
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def small_world(tmp_path_factory):
+    """A one-block ResNet, runs on one device, and a compilation cache that the tests share."""
+    cache = str(tmp_path_factory.mktemp("compiled"))
+    jax.config.update("jax_compilation_cache_dir", cache)
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
+        patch.setitem(encoder.BACKBONES, "tiny", encoder.Backbone("", depths=(1,)))
+        for module in (experiment, features):
+            patch.setattr(module, "Mesh", functools.partial(Mesh, jax.devices()[:1]))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data_dir(tmp_path_factory):
+    """500 synthetic faces of 50 people, 32 pixels square."""
+    path = tmp_path_factory.mktemp("data")
+    build("synthetic", data_dir=path, options=Options(size=32, count=500))
+    return path
+
+
+@pytest.fixture
+def real_data():
+    if not SHARED_DATA.is_dir():
+        pytest.skip(f"the real images are not in {SHARED_DATA}")
+    return SHARED_DATA
+
+
+def tiny_flags(**fields):
+    """Flags for a run that compiles in seconds. Write a field's dots as __."""
+    small = {
+        "model.backbone": "tiny",
+        "model.weights": "none",
+        "data.size": (),
+        "batch_size": 16,
+        "steps": 6,
+        "log_every": 2,
+        "probe.shots": 50,
+    }
+    return loading.as_flags(small | {name.replace("__", "."): v for name, v in fields.items()})
+
+
+def tiny_config(name, **fields):
+    return loading.load(name, tiny_flags(**fields))
+
+
+@pytest.fixture(scope="session")
+def pretrained(data_dir, tmp_path_factory):
+    """A finished BeCa-InfoMSE run: its work directory, which tests must not change, and result."""
+    workdir = tmp_path_factory.mktemp("pretrained")
+    config = tiny_config("beca_infomse_resnet18", checkpoint_every=2)
+    return workdir, experiment.train_and_evaluate(config, workdir, data_dir)

@@ -1,0 +1,139 @@
+"""Whole runs: what they leave behind, resuming, and stopping."""
+
+import json
+import os
+import shutil
+import signal
+
+import numpy as np
+import pytest
+from conftest import tiny_config
+from orbax.checkpoint import v1 as ocp
+
+from gazejax import checkpoints
+from gazejax.data import pipeline
+from gazejax.data.dataset import Dataset
+from gazejax.data_builders.base import Options
+from gazejax.data_builders.build import build
+from gazejax.errors import GazeError
+from gazejax.experiment import run_name, train_and_evaluate
+from gazejax.models import arrays
+from gazejax.training.logs import Logs
+from gazejax.workdir import Workdir
+
+NAME = "beca_infomse_resnet18"
+
+
+def weights(workdir):
+    return arrays.of(checkpoints.load_method(Workdir(workdir)))
+
+
+def test_a_run_leaves_its_config_logs_and_subjects(pretrained):
+    path, result = pretrained
+    workdir = Workdir(path)
+    assert workdir.steps() == [2, 4, 6] and workdir.finished()
+    assert workdir.config.method.name == "beca"
+    assert [entry["step"] for entry in workdir.metrics()] == [2, 4, 6]
+    assert {"info_nce", "info_mse", "mse", "online_error_deg"} <= workdir.metrics()[-1].keys()
+    (events,) = (path / "tensorboard").iterdir()
+    assert b"reconstruction" in events.read_bytes() and b"info_mse" in events.read_bytes()
+
+    assert result["test_subjects"] == [f"{n:04d}" for n in range(1, 50, 5)]
+    stamped = ocp.checkpointables_metadata(workdir.checkpoints / "6").custom_metadata
+    assert stamped["seen_subjects"] == {"synthetic": result["train_subjects"]}
+    assert not set(result["train_subjects"]) & set(result["test_subjects"])
+
+
+def test_sigterm_saves_and_the_rerun_ends_on_the_same_bits(
+    pretrained, data_dir, tmp_path, monkeypatch
+):
+    config, write = tiny_config(NAME, checkpoint_every=100), Logs.write
+
+    def write_and_signal(*args):
+        os.kill(os.getpid(), signal.SIGTERM)
+        return write(*args)
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setattr(Logs, "write", write_and_signal)
+        train_and_evaluate(config, tmp_path, data_dir)
+    assert stop.value.code == 143 and Workdir(tmp_path).steps() == [0, 3]
+    result = train_and_evaluate(config, tmp_path, data_dir)
+    np.testing.assert_equal(weights(tmp_path), weights(pretrained[0]))
+    assert result["error_deg"] == pretrained[1]["error_deg"]
+
+
+def test_pretraining_reads_no_label_and_no_test_subject(
+    pretrained, data_dir, tmp_path, monkeypatch
+):
+    shutil.copytree(data_dir, tmp_path / "data")
+    dataset = Dataset("synthetic", tmp_path / "data")
+    np.savez(
+        dataset.path / "index.npz",
+        **dataset.index | {"has_gaze": np.zeros(500, bool), "gaze": np.ones((500, 2))},
+    )
+    read, images = set(), Dataset.images
+    monkeypatch.setattr(
+        Dataset, "images", lambda self, rows: read.update(rows) or images(self, rows)
+    )
+    result = train_and_evaluate(tiny_config(NAME), tmp_path / "run", tmp_path / "data")
+    assert "error_deg" not in result
+    np.testing.assert_equal(weights(tmp_path / "run"), weights(pretrained[0]))
+    assert read and not set(dataset.subjects(list(read))) & set(pretrained[1]["test_subjects"])
+
+
+def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
+    data_dir, tmp_path, monkeypatch
+):
+    row_at, load = pipeline.Sampler.__getitem__, pipeline.Loader.__call__
+
+    def poisoned(self, rows):
+        batch = load(self, np.abs(rows))
+        return batch | {"eye_corners": batch["eye_corners"] * (np.nan if rows.min() < 0 else 1)}
+
+    monkeypatch.setattr(
+        pipeline.Sampler, "__getitem__", lambda s, k: row_at(s, k) * (-1 if k == 3 else 1)
+    )
+    monkeypatch.setattr(pipeline.Loader, "__call__", poisoned)
+    with pytest.raises(GazeError, match=r"non-finite at step 4.*of step 2"):
+        train_and_evaluate(tiny_config(NAME, checkpoint_every=2), tmp_path, data_dir)
+    assert Workdir(tmp_path).steps() == [0, 2]
+    assert all(np.isfinite(value).all() for value in weights(tmp_path).values())
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"data__fold": 2}, "data.fold was 1 and is now 2"),
+        ({"method__c": 1.0}, "method.c was"),
+        ({"model__features": 8}, "model.features was 16"),
+        ({"steps": 2}, "past steps=2"),
+    ],
+)
+def test_another_run_is_refused_and_nothing_is_overwritten(fields, message, pretrained, data_dir):
+    before = (pretrained[0] / "config.json").read_text()
+    with pytest.raises(GazeError, match=message):
+        train_and_evaluate(tiny_config(NAME, **fields), pretrained[0], data_dir)
+    assert (pretrained[0] / "config.json").read_text() == before
+
+
+def test_rebuilt_records_are_refused_on_resuming(pretrained, tmp_path):
+    build("synthetic", data_dir=tmp_path, options=Options(size=32, count=100))
+    with pytest.raises(GazeError, match="rebuilt with other contents"):
+        train_and_evaluate(tiny_config(NAME), pretrained[0], tmp_path)
+
+
+def test_a_damaged_checkpoint_and_a_newer_format_get_a_message(pretrained, tmp_path):
+    shutil.copytree(pretrained[0], tmp_path, dirs_exist_ok=True)
+    for file in (tmp_path / "checkpoints" / "6" / "model").rglob("d/*"):
+        file.write_bytes(file.read_bytes()[:100])
+    with pytest.raises(GazeError, match="Cannot read the checkpoint"):
+        weights(tmp_path)
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 2}))
+    with pytest.raises(GazeError, match="Upgrade"):
+        weights(tmp_path)
+
+
+def test_the_default_folder_follows_what_is_learned():
+    name = run_name(tiny_config(NAME))
+    assert run_name(tiny_config(NAME, log_every=1)) == name
+    assert run_name(tiny_config(NAME, data__fold=2)) != name != run_name(tiny_config(NAME, steps=0))
