@@ -98,7 +98,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
-    args, args.overrides = parser.parse_known_args(argv)
+    args, overrides = parser.parse_known_args(argv)
+    args.overrides = overrides
     if args.overrides and args.run not in (commands.pretrain, commands.finetune, commands.sweep):
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
     runtime.configure()

@@ -41,6 +41,7 @@ def train_and_evaluate(
 ) -> dict[str, Any]:
     """Trains or resumes, then evaluates on the test subjects if there are labels to do it with."""
     config, work, mesh = copy.deepcopy(config), Workdir(workdir), Mesh()
+    config.init = config.init and str(Workdir(config.init).path)
     mesh.check_batch(config.batch_size)
     probe = Probe(config.probe.shots, config.probe.draws, config.seed, config.probe.head)
     dataset = open_dataset(config.data.name, data_dir)

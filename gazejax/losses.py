@@ -26,7 +26,7 @@ def l2_normalize(x: ArrayLike) -> jax.Array:
 def _diagonal_cross_entropy(logits: jax.Array) -> jax.Array:
     """Mean cross-entropy where row i's class is i."""
     # A mask, unlike a gather, leaves the rows on their devices.
-    own = jnp.eye(*logits.shape, dtype=bool)
+    own = jnp.eye(len(logits), logits.shape[1], dtype=bool)
     return -jnp.where(own, jax.nn.log_softmax(logits), 0).sum(1).mean()
 
 
@@ -89,7 +89,7 @@ def swapped_prediction(
 
 def barlow_twins(z1: ArrayLike, z2: ArrayLike, redundancy_weight: float = 0.0051) -> jax.Array:
     """Pulls the cross-correlation of two (B, D) views towards the identity."""
-    a, b = (jax.nn.standardize(_float32(z), 0, algorithm="stable") for z in (z1, z2))
+    a, b = ((z - z.mean(0)) * jax.lax.rsqrt(z.var(0) + 1e-5) for z in map(_float32, (z1, z2)))
     correlation = pairwise_dot(a.T, b.T) / len(a)
     diagonal = jnp.eye(len(correlation), dtype=bool)
     return jnp.where(diagonal, (1 - correlation) ** 2, redundancy_weight * correlation**2).sum()

@@ -180,18 +180,20 @@ def test_records_can_have_another_name_but_not_a_path(source):
 def test_workers_give_the_same_records_as_one_process(beam, tmp_path, monkeypatch):
     if beam is not None:
         pytest.importorskip("apache_beam")
-    for number in (0, 3):
-        native.xgaze_file(
-            tmp_path / "train" / f"subject000{number}.h5", 3, face=native.FACE // (1 + number)
-        )
-    # The middle shard is empty: its only subject's pose is not a number.
+    # More than ten shards, of unequal lengths.
+    for number in range(2, 13):
+        path = tmp_path / "train" / f"subject{number:04d}.h5"
+        native.xgaze_file(path, 1 + number // 11, face=native.FACE // number)
+    # And an empty one: its only pose is not a number.
     monkeypatch.setattr(building, "MAX_CORRUPT_SHARE", 0.5)
-    native.xgaze_file(tmp_path / "train" / "subject0001.h5", head=np.full(2, np.nan))
+    native.xgaze_file(tmp_path / "train" / "subject0004.h5", head=np.full(2, np.nan))
     building.build("xgaze", tmp_path, tmp_path / "many", SMALL, beam=beam)
     monkeypatch.setattr(base.joblib, "cpu_count", lambda: 1)
     building.build("xgaze", tmp_path, tmp_path / "one", SMALL)
     one, many = (Dataset("xgaze", tmp_path / name) for name in ("one", "many"))
-    assert one.metadata == many.metadata and (len(one), one.metadata["skipped"]) == (6, 1)
+    assert one.metadata == many.metadata and (len(one), one.metadata["skipped"]) == (12, 1)
     np.testing.assert_equal(one.index, many.index)
-    np.testing.assert_equal(one.images(range(6)), many.images(range(6)))
-    assert one.images([2])[0].mean() > 3 * one.images([3])[0].mean()
+    np.testing.assert_equal(one.images(range(12)), many.images(range(12)))
+    numbers = [int(subject[-2:]) for subject in many.index["subject"]]
+    brightness = [face.mean() for face in many.images(range(12))]
+    np.testing.assert_allclose(brightness, [(native.FACE // n).mean() for n in numbers], atol=0.4)

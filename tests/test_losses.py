@@ -19,7 +19,7 @@ def pair(seed, *shape):
 def test_info_nce(seed):
     a, b = pair(seed, 9, 16)
     assert losses.info_nce(a, b, 0.1) == pytest.approx(naive.info_nce(a, b, 0.1), rel=1e-5)
-    assert losses.info_nce(7 * b, a, 0.1) == pytest.approx(losses.info_nce(a, b, 0.1), rel=1e-5)
+    assert losses.info_nce(7 * b, a, 0.1) == pytest.approx(naive.info_nce(a, b, 0.1), rel=1e-5)
 
 
 def test_info_nce_has_a_finite_gradient_at_zero():

@@ -22,7 +22,7 @@ NARROW = {"method__hidden": 32}
 # Rotation and flip together are the case that the feature transform layer must get right.
 TURNED = NARROW | {"method__p__rotate": 1.0, "method__p__sobel": 0.2}
 METHODS = {
-    "beca_resnet18": {},
+    "beca_resnet18": {"method__standardize": False, "method__eye_width": 1.5},
     "beca_infomse_resnet18": {},
     "simclr_resnet18": {},
     "autoencoder_eyes_resnet18": {},
@@ -89,7 +89,11 @@ def naive_beca(options, params, batch, seen, output):
         projected = seen["z"] @ params["projection.kernel"] + params["projection.bias"]
         total += naive.info_nce(projected[0::2], projected[1::2], options.temperature)
     if options.gamma or options.beta:
-        target = views.eyes(batch) if options.target == "eyes" else batch["face"] / 255
+        eyes = options.target == "eyes"
+        target = np.array(views.eyes(batch, options.eye_width) if eyes else batch["face"] / 255)
+        for image in target if options.standardize else ():
+            for part in np.split(image, 2 if eyes else 1):
+                part[:] = 0.5 + 0.25 * (part - part.mean()) / (part.std() + 0.01)
         for view in range(count):
             decoded = seen["decoded"][view::count]
             total += options.gamma * np.mean((decoded - target) ** 2) / count

@@ -1,5 +1,6 @@
 import json
 import shlex
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +15,7 @@ from gazejax.sweeps.plan import Cell, Run
 
 def stand_in(name, data_dir, as_name, root):
     """Makes the synthetic records appear under a real dataset's name."""
-    path = record.dataset_path(as_name, root)
+    path = Path(record.dataset_path(as_name, root))
     path.parent.mkdir(parents=True)
     path.symlink_to(record.dataset_path(name, data_dir))
 

@@ -106,6 +106,7 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
         ({"data__fold": 2}, "data.fold was 1 and is now 2"),
         ({"method__c": 1.0}, "method.c was"),
         ({"model__features": 8}, "model.features was 16"),
+        ({"optimizer__learning_rate": 0.1}, "learning_rate was"),
         ({"steps": 2}, "past steps=2"),
     ],
 )

@@ -8,8 +8,8 @@ from gazejax.errors import one_of
 
 # What follows the colon in --config=FILE:PRESET.
 PRESETS: dict[str, dict[str, Any]] = {
-    "synthetic": {"data.name": "synthetic", "data.size": (64, 64), "steps": 600, "batch_size": 32},
-    "columbia_band": {"data.name": "columbia/band", "steps": 500, "batch_size": 64},
+    "synthetic": {"data.name": "synthetic", "data.size": (64, 64), "steps": 400, "batch_size": 32},
+    "columbia_band": {"data.name": "columbia/band", "steps": 680, "batch_size": 64},
     "columbia": {"data.name": "columbia"},
     "mpiifacegaze": {"data.name": "mpiifacegaze", "data.split": "person", "data.fold": 0},
     "mpiifacegaze_unnormalised": {"data.name": "mpiifacegaze/unnormalised", "data.folds": 3},

@@ -28,6 +28,7 @@ _ABOVE_ZERO = {
     "probe.every",
     "method.temperature",
     "method.c",
+    "method.eye_width",
     "method.epsilon",
     "method.prototypes",
     "method.hidden",

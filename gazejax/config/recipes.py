@@ -6,6 +6,7 @@ from ml_collections import ConfigDict
 
 from gazejax.config.defaults import SHORT_PRESETS, make
 from gazejax.data.transforms import NAMES, soft_assignment
+from gazejax.data.views import EYE_WIDTH
 
 # Table i of SwAT's supplement: the error with each transformation alone.
 SWAV_ERRORS = dict(zip(NAMES, (27.7, 28.9, 27.1, 28.4, 30.7, 33.8, 30.8, 29.7), strict=True))
@@ -27,12 +28,15 @@ def beca(backbone: str, preset: str, **changes: Any) -> ConfigDict:
         "c": 250.0,
         "jitter": 0.4,
         "target": "eyes",
+        "eye_width": EYE_WIDTH,
+        "standardize": False,
     } | changes
-    tuned: dict[str, dict[str, Any]] = {}
-    if method["contrast"] and method["beta"]:
-        tuned = _when_short({"method.beta": 10.0})
-    elif method["contrast"] and method["gamma"]:
-        tuned = {"synthetic": {"method.gamma": 100.0}}
+    # A short run has no time to learn skin and light first, so its target shows less of them.
+    short: dict[str, Any] = {"method.eye_width": 1.1, "method.standardize": True}
+    if method["beta"]:
+        short |= {"method.beta": 1.0, "method.c": 400.0}
+    demo = {"method.gamma": 100.0} if method["contrast"] and method["gamma"] else {}
+    tuned = {"columbia_band": short, "synthetic": short | demo}
     return make(backbone, preset, method, tuned=tuned)
 
 

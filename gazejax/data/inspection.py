@@ -65,7 +65,7 @@ def draw_face(panel: Axes, dataset: Dataset, row: int) -> None:
 def figure(dataset: Dataset) -> Figure:
     sheet_height = SHEET_ROWS * (1.7 * dataset.size[0] / dataset.size[1] + 0.4)
     page = Figure(figsize=(14, 2.4 + sheet_height), layout="constrained")
-    top, bottom = page.subfigures(2, 1, height_ratios=[2.4, sheet_height])
+    top, bottom = page.subfigures(2, 1, squeeze=False, height_ratios=[2.4, sheet_height])[:, 0]
     for panels, field in zip(top.subplots(1, 4).reshape(2, 2), ("gaze", "head_pose"), strict=True):
         angles = np.degrees(dataset.index[field][dataset.index[f"has_{field}"]], dtype=float)
         for panel, values, name in zip(panels, angles.T, ("pitch", "yaw"), strict=True):

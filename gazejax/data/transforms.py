@@ -94,7 +94,7 @@ def warp(
 def random_scale(key: jax.Array, probability: float, count: int) -> jax.Array:
     whether, how_much = jax.random.split(key)
     scale = jax.random.uniform(how_much, (count,), minval=0.7, maxval=1.4)
-    return jnp.where(jax.random.bernoulli(whether, probability, (count,)), scale, 1)
+    return jnp.where(jax.random.uniform(whether, (count,)) < probability, scale, 1)
 
 
 def view(
@@ -103,7 +103,7 @@ def view(
     """Applies each transformation with its probability. Returns the images and their turns."""
     count = len(images)
     keys = dict(zip(NAMES, jax.random.split(key, (len(NAMES), 2)), strict=True))
-    chosen = {name: jax.random.bernoulli(keys[name][0], p[name], (count,)) for name in NAMES}
+    chosen = {name: jax.random.uniform(keys[name][0], (count,)) < p[name] for name in NAMES}
 
     def uniform(name: str, low: float, high: float, *shape: int) -> jax.Array:
         return jax.random.uniform(keys[name][1], (count, *shape), minval=low, maxval=high)

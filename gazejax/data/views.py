@@ -4,8 +4,11 @@ import jax
 import jax.numpy as jnp
 
 from gazejax.data.record import EYE_SIZE
+from gazejax.errors import GazeError
 
 Batch = dict[str, jax.Array]
+# A patch's width over the distance between its eye's corners, as in GazeHub's patches.
+EYE_WIDTH = 1.5
 
 
 def to_float(images: jax.Array) -> jax.Array:
@@ -22,10 +25,10 @@ def unpair(both: jax.Array) -> tuple[jax.Array, jax.Array]:
     return both[:, 0], both[:, 1]
 
 
-def eye_boxes(corners: jax.Array) -> tuple[jax.Array, jax.Array]:
+def eye_boxes(corners: jax.Array, width: float = EYE_WIDTH) -> tuple[jax.Array, jax.Array]:
     """(..., 4, 2) corners -> each eye's (..., 2, 2) centre and (..., 2) width, in pixels."""
     left, right = corners[..., 0::2, :], corners[..., 1::2, :]
-    return (left + right) / 2, jnp.maximum(1.5 * jnp.abs(right - left)[..., 0], 1)
+    return (left + right) / 2, jnp.maximum(width * jnp.abs(right - left)[..., 0], 1)
 
 
 def _sampling_weights(centre: jax.Array, step: jax.Array, outputs: int, inputs: int) -> jax.Array:
@@ -37,9 +40,9 @@ def _sampling_weights(centre: jax.Array, step: jax.Array, outputs: int, inputs: 
     return weights / weights.sum(-1, keepdims=True)
 
 
-def cut_eyes(faces: jax.Array, corners: jax.Array) -> jax.Array:
+def cut_eyes(faces: jax.Array, corners: jax.Array, width: float = EYE_WIDTH) -> jax.Array:
     """(N, 72, 60, 3): the image-left eye's patch above the image-right eye's."""
-    centres, widths = eye_boxes(corners)
+    centres, widths = eye_boxes(corners, width)
     step = widths / EYE_SIZE[1]
     down = _sampling_weights(centres[..., 1], step, EYE_SIZE[0], faces.shape[1])
     across = _sampling_weights(centres[..., 0], step, EYE_SIZE[1], faces.shape[2])
@@ -49,8 +52,17 @@ def cut_eyes(faces: jax.Array, corners: jax.Array) -> jax.Array:
     return eyes.reshape(len(faces), -1, EYE_SIZE[1], 3)
 
 
-def eyes(batch: Batch) -> jax.Array:
+def eyes(batch: Batch, width: float = EYE_WIDTH) -> jax.Array:
     """The batch's eye patches in [0, 1]: the stored ones, or else cut from the faces."""
     if "eyes" in batch:
+        if width != EYE_WIDTH:
+            raise GazeError(f"These records store their eye patches, at a width of {EYE_WIDTH}.")
         return to_float(batch["eyes"])
-    return cut_eyes(to_float(batch["face"]), batch["eye_corners"])
+    return cut_eyes(to_float(batch["face"]), batch["eye_corners"], width)
+
+
+def standardize(images: jax.Array, parts: int) -> jax.Array:
+    """Gives each of an image's stacked parts a mean of 0.5 and a deviation of about 0.25."""
+    flat = images.reshape(len(images), parts, -1)
+    scores = (flat - flat.mean(-1, keepdims=True)) / (flat.std(-1, keepdims=True) + 0.01)
+    return (0.5 + 0.25 * scores).reshape(images.shape)

@@ -86,16 +86,16 @@ class ShardExamples:
         self.notes.write_text(json.dumps(notes | {"digest": digest.hexdigest()}))
 
 
-def _write_shard(examples: ShardExamples, path: epath.Path) -> int:
+def _write_shard(examples: ShardExamples, path: epath.Path) -> None:
     features = record.features()
-    return writer.ShardWriter(
+    writer.ShardWriter(
         features,
         example_serializer.ExampleSerializer(features.get_serialized_info()),
         writer.ExampleWriter(tfds.core.FileFormat.ARRAY_RECORD),
     ).write(examples(), path)
 
 
-class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):
+class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """A subclass lists its crops and implements `plan`."""
 
     VERSION = tfds.core.Version(record.TFDS_VERSION)
@@ -143,17 +143,19 @@ class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
     def _download_and_prepare(self, dl_manager: Any, download_config: Any = None) -> None:
         if download_config and download_config.beam_runner:
             super()._download_and_prepare(dl_manager, download_config)
-            return
-        # Without Beam, TFDS would write the shards one by one.
-        splits = []
-        for split, examples in self._shard_iterators_per_split(dl_manager).items():
-            template = self._get_filename_template(split_name=split)
-            paths = template.sharded_filepaths(len(examples))
-            workers = min(joblib.cpu_count(), len(examples))
-            written = joblib.Parallel(workers, return_as="generator")(
-                map(joblib.delayed(_write_shard), examples, paths)
-            )
-            lengths = list(tqdm(written, f"{self.name} {split}", len(paths), unit="shard"))
-            size = sum(path.stat().length for path in paths)
-            splits.append(tfds.core.SplitInfo(split, lengths, size, template))
-        self.info.set_splits(tfds.core.SplitDict(splits))
+        else:  # TFDS would write the shards one by one.
+            for split, examples in self._shard_iterators_per_split(dl_manager).items():
+                paths = self._get_filename_template(split).sharded_filepaths(len(examples))
+                workers = joblib.Parallel(
+                    min(joblib.cpu_count(), len(paths)), return_as="generator"
+                )
+                written = workers(map(joblib.delayed(_write_shard), examples, paths))
+                list(tqdm(written, f"{self.name} {split}", len(paths), unit="shard"))
+        # After Beam too, where TFDS sorts the shards' lengths as text, 10 before 2.
+        self.info.set_splits(tfds.core.SplitDict(list(map(self._split_info, self.notes))))
+
+    def _split_info(self, split: str) -> tfds.core.SplitInfo:
+        lengths = [len(json.loads(path.read_text())["kept"]) for path in self.notes[split]]
+        template = self._get_filename_template(split)
+        size = sum(path.stat().length for path in template.sharded_filepaths(len(lengths)))
+        return tfds.core.SplitInfo(split, lengths, size, template)

@@ -111,13 +111,15 @@ def _download_config(beam: list[str] | None) -> tfds.download.DownloadConfig:
             ) from error
         config.beam_options = pipeline_options.PipelineOptions(beam)
         runner = config.beam_options.view_as(pipeline_options.StandardOptions).runner
-        config.beam_runner = runner or "DirectRunner"
+        # DirectRunner would first download a program to run on.
+        config.beam_runner = runner or "FnApiRunner"
     return config
 
 
 def _write_index(builder: GazeBuilder) -> dict[str, Any]:
     """Merges the shards' notes into the index and the metadata, which it returns."""
-    columns, skipped, sizes = collections.defaultdict(list), [], set()
+    columns, skipped = collections.defaultdict(list), []
+    sizes: set[tuple[int, ...]] = set()
     splits: collections.Counter[str] = collections.Counter()
     digest = hashlib.sha256()
     for split, paths in builder.notes.items():

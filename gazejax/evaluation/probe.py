@@ -24,8 +24,8 @@ class Probe:
 
     def __post_init__(self) -> None:
         one_of(self.head, heads.SOLVERS, "The probe's head")
-        if self.draws < 1 or self.seed < 0:
-            raise GazeError("A probe needs at least one draw, and a seed of 0 or more.")
+        if self.draws < 1 or self.seed < 0 or self.shots == 1:
+            raise GazeError("A probe needs at least 1 draw and 2 shots, and a seed of 0 or more.")
 
     def draw(self, pool: int) -> np.ndarray:
         if self.shots == 0:

@@ -35,6 +35,14 @@ class BeCa(Method):
     def needs(self) -> tuple[str, ...]:
         return ("eyes",) if self.decoder and self.decodes_eyes else self.encoder.needs
 
+    def target(self, batch: views.Batch) -> jax.Array:
+        """What is decoded: the clean picture, whichever view the encoder saw."""
+        if self.decodes_eyes:
+            target, parts = views.eyes(batch, self.options.eye_width), 2
+        else:
+            target, parts = views.to_float(batch["face"]), 1
+        return views.standardize(target, parts) if self.options.standardize else target
+
     def __call__(self, batch: views.Batch, key: jax.Array) -> Output:
         options = self.options
         # Only the contrastive term needs a second view.
@@ -49,7 +57,7 @@ class BeCa(Method):
             scalars["info_nce"] = losses.info_nce(first, second, options.temperature)
             loss += options.contrast * scalars["info_nce"]
         if self.decoder:
-            target = views.eyes(batch) if self.decodes_eyes else views.to_float(batch["face"])
+            target = self.target(batch)
             decoded = self.decoder(z).reshape(len(target), count, *target.shape[1:])
             pictures |= {"target": target, "reconstruction": decoded[:, 0]}
             scalars["mse"] = losses.mse(decoded, target[:, None])

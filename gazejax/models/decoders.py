@@ -28,12 +28,15 @@ class ConvDecoder(nnx.Module):
         )
         self.norms = nnx.List([layers.batch_norm(256 >> i, dtype, rngs) for i in range(7)])
         self.to_rgb = layers.Conv(4, 3, 3, 1, rngs)
+        # Left to chance, all four channels can take one sign, and then nothing is ever brighter
+        # than grey. So two start out brightening their pixel, and two darkening it.
+        self.to_rgb.kernel[1, 1] += jnp.array([[1.0], [1.0], [-1.0], [-1.0]])
         self.bias = nnx.Param(jnp.zeros(3))
 
     def __call__(self, z: jax.Array) -> jax.Array:
         x = self.expand(z.astype(self.dtype)).reshape(len(z), *self.start, 512)
         for up, norm in zip(self.ups, self.norms, strict=True):
-            x = nnx.leaky_relu(norm(up(x)))
+            x = nnx.leaky_relu(norm(up(x)), 0.2)
         return nnx.sigmoid(self.to_rgb(x) + self.bias[...])
 
 

@@ -65,7 +65,7 @@ def resize_positions(
     """Resamples position embeddings as timm does: bicubic, antialiased, class token kept."""
     planes = positions[1:].T.reshape(-1, *old).astype(np.float32)
     resized = [Image.fromarray(p).resize(new[::-1], Image.Resampling.BICUBIC) for p in planes]
-    return np.concatenate([positions[:1], np.reshape(resized, (len(planes), -1)).T])
+    return np.concatenate([positions[:1], np.array(resized).reshape(len(planes), -1).T])
 
 
 def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:

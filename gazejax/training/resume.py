@@ -11,8 +11,9 @@ from gazejax.workdir import Workdir
 
 # These do not change what is learned, so they do not tell one run from another.
 OPERATIONAL = ("checkpoint_every", "log_every", "data.cache_gb", "probe.")
-# A run may also be lengthened, or go on at another rate or precision.
-_ADJUSTABLE = ("name", "steps", "epochs", "optimizer.learning_rate", "model.precision")
+_LENGTH = ("name", "steps", "epochs")
+# The steps that remain may also take another rate or precision.
+_ADJUSTABLE = ("optimizer.learning_rate", "model.precision")
 
 
 def fields(config: ConfigDict, without: tuple[str, ...]) -> dict[str, Any]:
@@ -29,7 +30,8 @@ def check(workdir: Workdir, config: ConfigDict, run: dict[str, Any]) -> None:
         return
     if not workdir.steps():
         return
-    old, new = (fields(c, OPERATIONAL + _ADJUSTABLE) for c in (workdir.config, config))
+    free = OPERATIONAL + _LENGTH + (_ADJUSTABLE if workdir.final_step() < config.steps else ())
+    old, new = (fields(c, free) for c in (workdir.config, config))
     differences = [
         f"{name} was {old[name]!r} and is now {new[name]!r}"
         for name in sorted(old.keys() & new.keys())
