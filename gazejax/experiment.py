@@ -75,9 +75,8 @@ def train_and_evaluate(
         state, seen = loop.restore(trainer, work), work.run["seen_subjects"]
     else:
         start, seen = _starting_point(config, method)
-        people = dataset.metadata["people"]
         splits.refuse_seen(dataset, split, seen)
-        seen[people] = sorted({*seen.get(people, []), *dataset.subjects(rows)})
+        seen = splits.add_seen(dataset, rows, seen)
         state = trainer.init(start)
     work.describe(config, run | {"seen_subjects": seen})
 
@@ -104,9 +103,7 @@ def _training_rows(config: ConfigDict, loader: Loader, split: splits.Split) -> n
     return rows
 
 
-def _starting_point(
-    config: ConfigDict, method: base.Method
-) -> tuple[arrays.Arrays, dict[str, list[str]]]:
+def _starting_point(config: ConfigDict, method: base.Method) -> tuple[arrays.Arrays, splits.Seen]:
     """The encoder's first arrays, and the subjects whom they have seen."""
     if not config.init:
         return pretrained.backbone_arrays(method.encoder, config.model.weights), {}
@@ -117,7 +114,7 @@ def _starting_point(
             f"and this config has a {config.model.backbone}."
         )
     start = pretrained.transfer(checkpoints.load_method(parent).encoder, method.encoder)
-    return start, dict(parent.run["seen_subjects"])
+    return start, parent.run["seen_subjects"]
 
 
 def _announce(

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gazejax.config import defaults
+from gazejax.data import splits
 from gazejax.data.dataset import Dataset
 from gazejax.data_builders import base, images, tables
 from gazejax.data_builders import build as building
@@ -197,3 +199,10 @@ def test_workers_give_the_same_records_as_one_process(beam, tmp_path, monkeypatc
     numbers = [int(subject[-2:]) for subject in many.index["subject"]]
     brightness = [face.mean() for face in many.images(range(12))]
     np.testing.assert_allclose(brightness, [(native.FACE // n).mean() for n in numbers], atol=0.4)
+
+
+def test_renaming_seen_subjects_does_not_make_them_unseen(source):
+    seen = splits.add_seen(built(source), np.arange(3), {})
+    renamed = built(source, CLEAN)
+    with pytest.raises(GazeError, match="trained on a, b, whom the rebuilt"):
+        splits.refuse_seen(renamed, splits.split(renamed, defaults.data_for("folder")), seen)

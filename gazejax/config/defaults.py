@@ -9,7 +9,7 @@ from gazejax.errors import one_of
 # What follows the colon in --config=FILE:PRESET.
 PRESETS: dict[str, dict[str, Any]] = {
     "synthetic": {"data.name": "synthetic", "data.size": (64, 64), "steps": 400, "batch_size": 32},
-    "columbia_band": {"data.name": "columbia/band", "steps": 680, "batch_size": 64},
+    "columbia_band": {"data.name": "columbia/band", "steps": 740, "batch_size": 64},
     "columbia": {"data.name": "columbia"},
     "mpiifacegaze": {"data.name": "mpiifacegaze", "data.split": "person", "data.fold": 0},
     "mpiifacegaze_unnormalised": {"data.name": "mpiifacegaze/unnormalised", "data.folds": 3},
@@ -85,7 +85,7 @@ def _fields() -> dict[str, Any]:
 def learning_rate(backbone: str, preset: str) -> float:
     """BeCa's base rate, or the short schedules' rate."""
     if preset in SHORT_PRESETS:
-        return 3e-4 if backbone == "vit_tiny" else 1e-3
+        return 3e-4 if backbone == "vit_tiny" else 1.5e-3
     return 1.5e-4 if backbone == "vit_tiny" else 4e-4
 
 

@@ -34,7 +34,7 @@ def beca(backbone: str, preset: str, **changes: Any) -> ConfigDict:
     # A short run has no time to learn skin and light first, so its target shows less of them.
     short: dict[str, Any] = {"method.eye_width": 1.1, "method.standardize": True}
     if method["beta"]:
-        short |= {"method.beta": 1.0, "method.c": 400.0}
+        short |= {"method.beta": 4.0, "method.c": 200.0}
     demo = {"method.gamma": 100.0} if method["contrast"] and method["gamma"] else {}
     tuned = {"columbia_band": short, "synthetic": short | demo}
     return make(backbone, preset, method, tuned=tuned)

@@ -9,6 +9,9 @@ from ml_collections import ConfigDict
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError, one_of
 
+# For each dataset's people, the subjects whom some weights have trained on.
+Seen = dict[str, list[str]]
+
 # The labelled subjects of SwAT's semi-supervised runs on ETH-XGaze.
 SUBJECT_LISTS = {
     "xgaze10": "3,32,48,52,80,88,101,109",
@@ -103,11 +106,26 @@ def draw_shots(pool: int, shots: int, seed: int, draws: int = 1) -> np.ndarray:
     return np.stack([generator.choice(pool, shots, replace=False) for generator in generators])
 
 
-def refuse_seen(dataset: Dataset, split: Split, seen: dict[str, list[str]]) -> None:
-    """`seen` lists, for each dataset's people, the subjects whom some weights have trained on."""
+def _own_folder(dataset: Dataset) -> list[str]:
+    """A further key for a user's folder, whose subjects a rebuild can rename."""
+    is_folder = dataset.metadata["people"] == "folder"
+    return [f"folder:{dataset.name.split('/')[0]}"] if is_folder else []
+
+
+def add_seen(dataset: Dataset, rows: np.ndarray, seen: Seen) -> Seen:
+    keys, subjects = [dataset.metadata["people"], *_own_folder(dataset)], dataset.subjects(rows)
+    return seen | {key: sorted({*seen.get(key, []), *subjects}) for key in keys}
+
+
+def refuse_seen(dataset: Dataset, split: Split, seen: Seen) -> None:
     known = set(seen.get(dataset.metadata["people"], []))
+    refusal = f"Refusing to test on {split.name} of {dataset.name}: the checkpoint, or a run that "
     if leaked := sorted(known.intersection(dataset.subjects(split.test))):
+        raise GazeError(f"{refusal}it started from, has seen the subjects {', '.join(leaked)}.")
+    trained_on = {subject for key in _own_folder(dataset) for subject in seen.get(key, [])}
+    if len(split.test) and (gone := trained_on - set(dataset.subjects(np.arange(len(dataset))))):
         raise GazeError(
-            f"Refusing to test on {split.name} of {dataset.name}: the checkpoint, or a run that "
-            f"it started from, has seen the subjects {', '.join(leaked)}."
+            f"{refusal}it started from, trained on {', '.join(sorted(gone))}, whom the rebuilt "
+            "records no longer name, and who may now be test subjects. If these are other people, "
+            "build them with another --name."
         )
