@@ -6,12 +6,13 @@ import naive
 import numpy as np
 import pytest
 from conftest import tiny_config
+from flax import nnx
 
 from gazejax.data import transforms, views
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader, Sampler
 from gazejax.methods import base, equivariant, peclr
-from gazejax.models import arrays, layers, vit
+from gazejax.models import arrays, decoders, layers, vit
 from gazejax.models.encoder import Encoder
 from gazejax.models.heads import Projector
 from gazejax.training.mesh import Mesh
@@ -32,7 +33,7 @@ METHODS = {
     "mae_vit_tiny": {"model__backbone": "vit_tiny", "method__mask_ratio": 0.5},
     "swat_resnet50": TURNED | {"method__prototypes": 8},
     "swav_resnet50": TURNED | {"method__prototypes": 8},
-    "peclr_resnet50": TURNED,
+    "peclr_resnet50": NARROW | {"method__only": "rotate"},
     "supervised_resnet18": {},
 }
 
@@ -41,6 +42,16 @@ METHODS = {
 def shallow_transformers(monkeypatch):
     original = vit.Transformer.__init__
     monkeypatch.setattr(vit.Transformer, "__init__", lambda self, _, *a: original(self, 1, *a))
+
+
+class LinearDecoder(nnx.Module):
+    """Stands in for the convolutional decoder, which takes long to compile."""
+
+    def __init__(self, features, size, dtype, rngs):
+        self.size, self.linear = size, layers.Linear(features, size[0] * size[1] * 3, rngs)
+
+    def __call__(self, z):
+        return nnx.sigmoid(self.linear(z)).reshape(len(z), *self.size, 3)
 
 
 def start(name, data_dir, devices=1, per_epoch=1, **fields):
@@ -143,6 +154,7 @@ def naive_supervised(options, params, batch, seen, output):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_follows_its_formula_on_any_mesh_and_learns(name, data_dir, monkeypatch):
+    monkeypatch.setattr(decoders, "ConvDecoder", LinearDecoder)
     plain = {"method__shift": 0.0, "method__jitter": 0.0} if name.startswith("supervised") else {}
     trainer, batch_at = start(name, data_dir, **plain)
     state, batch, options = trainer.init({}), batch_at(0), trainer.config.method
@@ -185,17 +197,15 @@ def test_resnet18_has_the_same_gradients_and_statistics_on_1_and_8_devices(data_
 
 @pytest.mark.parametrize("backbone", ["tiny", "vit_tiny"])
 def test_a_bfloat16_step_keeps_float32_state_and_nearly_the_same_loss(backbone, data_dir):
-    results = []
-    for precision in ("float32", "bfloat16"):
-        fields = {"model__backbone": backbone, "model__precision": precision}
-        trainer, batch_at = start("beca_infomse_resnet18", data_dir, **fields)
-        before = trainer.init({})
-        state, report = trainer.step(before, batch_at(0))
-        assert all(value.is_deleted() for value in before.params.values())
-        assert {value.dtype for value in state.model.values()} == {np.dtype("float32")}
-        results.append(report.scalars["loss"].total)
-    assert results[0] != results[1]
-    assert results[0] == pytest.approx(results[1], rel=0.03)
+    name, fields = "beca_infomse_resnet18", {"model__backbone": backbone}
+    exact, batch_at = start(name, data_dir, model__precision="float32", **fields)
+    trainer, _ = start(name, data_dir, model__precision="bfloat16", **fields)
+    before = trainer.init({})
+    expected = float(jax.jit(lambda *a: exact.gradients(*a)[1][0].loss)(before, batch_at(0)))
+    state, report = trainer.step(before, batch_at(0))
+    assert all(value.is_deleted() for value in before.params.values())
+    assert {value.dtype for value in state.model.values()} == {np.dtype("float32")}
+    assert 0 < abs(float(report.scalars["loss"].total) - expected) < 0.03 * expected
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -22,6 +22,8 @@ class SwAT(TransformedViews):
     def __call__(self, batch: Batch, key: jax.Array) -> Output:
         options = self.options
         z, turns, pictures = self.project_views(batch, key)
+        # Before the layer, which would turn even one constant feature into many.
+        spread = losses.l2_normalize(z[0]).var(0).sum()
         if options.equivariant:
             z = equalize(z, turns)
         first, second = (
@@ -33,6 +35,7 @@ class SwAT(TransformedViews):
         )
         nearest = jax.nn.one_hot(first.argmax(1), options.prototypes, dtype=bool)
         scalars = {
+            "feature_spread": spread,
             "prototypes_used": nearest.any(0).sum().astype(jnp.float32),
             "code_entropy": jax.scipy.special.entr(codes[0]).sum(1).mean(),
         }
@@ -47,9 +50,9 @@ class SwAT(TransformedViews):
 
     def warnings(self, scalars: dict[str, float]) -> list[str]:
         uniform = scalars["code_entropy"] > 0.98 * math.log(self.options.prototypes)
-        if uniform or scalars["prototypes_used"] < 1.5:
+        if uniform or scalars["prototypes_used"] < 1.5 or scalars["feature_spread"] < 0.01:
             return [
-                "the prototypes have collapsed: every image gets the same code. "
+                "the prototypes have collapsed: the codes no longer tell images apart. "
                 "Lower --config.method.epsilon or the learning rate."
             ]
         return []

@@ -6,7 +6,7 @@ from gazejax.evaluation.probe import Probe
 from gazejax.sweeps.beca_tables import TABLE_1
 from gazejax.sweeps.plan import Cell, Run
 
-BUDGET = {"steps": 100, "batch_size": 32, "data.fold": 1}
+BUDGET = {"steps": 200, "batch_size": 32, "data.fold": 1}
 _PUBLISHED = {f"{method}_{backbone}": columbia for method, backbone, columbia, *_ in TABLE_1}
 _RESNET18 = {"model.backbone": "resnet18"}
 
