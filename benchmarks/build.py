@@ -68,7 +68,8 @@ def main():
         size = sum(path.stat().st_size for path in Path(result["path"]).iterdir())
     print(
         f"{result['examples']} images, {size / 1e9:.2f} GB of records: "
-        f"{result['examples'] / seconds:.0f} images/s with start-up, peak memory {peak / 1e9:.2f} GB"
+        f"{result['examples'] / seconds:.0f} images/s with start-up, "
+        f"peak memory {peak / 1e9:.2f} GB"
     )
 
 
