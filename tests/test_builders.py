@@ -68,7 +68,7 @@ def test_every_form_gives_the_same_label_colours_and_eyes(writer, source):
     )
 
 
-@pytest.mark.parametrize("name", BUILDERS.keys() - {"synthetic"})
+@pytest.mark.parametrize("name", sorted(BUILDERS.keys() - {"synthetic"}))
 def test_a_wrong_folder_shows_the_layout(name, source):
     for wrong in (source, source / "absent", None):
         with pytest.raises(GazeError, match="Expected") as error:
