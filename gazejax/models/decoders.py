@@ -1,7 +1,6 @@
 """Decoders from a low-dimensional feature to an RGB picture in [0, 1].
 
-Both end in a sigmoid. An unbounded output lets InfoMSE win by scaling up what tells people apart,
-and the feature then learns little of gaze.
+Both end in a sigmoid: InfoMSE would otherwise drive the pixels far outside that range.
 """
 
 import jax
