@@ -1,6 +1,7 @@
 """`gazejax VERB`: the flags, and how a result or a mistake is shown."""
 
 import argparse
+import contextlib
 import json
 import sys
 from collections.abc import Callable, Sequence
@@ -10,10 +11,17 @@ from gazejax import commands, runtime
 from gazejax.errors import GazeError
 
 Add = Callable[..., Any]
+_LANDMARKS = "dlib's 68-point model (default: the one of Debian's libdlib-data)"
 _DATASETS = (
     "synthetic, columbia[/band], mpiifacegaze[/unnormalised], gaze360[/all|/front180], xgaze, "
     "folder[/band]"
 )
+
+
+def _focal_length(text: str) -> float:
+    if not 50 <= float(text) <= 1e6:
+        raise argparse.ArgumentTypeError("give it in pixels, not millimetres: from 50 to 1,000,000")
+    return float(text)
 
 
 def _shots(text: str) -> int:
@@ -22,13 +30,23 @@ def _shots(text: str) -> int:
     return 0 if text == "all" else int(text)
 
 
+def _cluster_flags(add: Add) -> None:
+    add("--distributed", action="store_true", help="join a Slurm, Kubernetes or TPU pod job")
+    add("--coordinator", metavar="HOST:PORT", help="or join the job whose process 0 is there")
+    add("--num_processes", type=int, help="with --coordinator")
+    add("--process_id", type=int, help="with --coordinator; from 0")
+
+
 def _training_flags(add: Add) -> None:
+    _cluster_flags(add)
     add("--config", required=True, metavar="FILE[:PRESET]", help="a file, or a shipped one's name")
     add("--workdir", help="default: a folder under runs/ that is named after the config")
     add("--init", metavar="WORKDIR", help="start from that run's encoder")
+    add("--no_report", action="store_true", help="leave no report.html")
 
 
 def _target_flags(add: Add) -> None:
+    _cluster_flags(add)
     add("--workdir", required=True)
     add("--dataset", metavar="NAME[/CROP]", help="evaluate on another dataset")
     add("--split", help="fold, person, official, or all to test on everyone")
@@ -64,6 +82,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--count", type=int, help="how many synthetic faces to render")
     add("--angle_order", choices=("pitch_yaw", "yaw_pitch"), help="in GazeHub's ETH-XGaze labels")
     add("--keep_scaling", action="store_const", const=True, help="in GazeHub's MPIIFaceGaze labels")
+    add("--detect", action="store_const", const=True, help="find faces in photos and videos")
+    add("--landmarks", metavar="FILE", help=_LANDMARKS)
     add("--beam", nargs="?", const="", metavar="FLAGS", help="run on Apache Beam, with these flags")
 
     add = verb(commands.inspect)
@@ -80,7 +100,32 @@ def _parser() -> argparse.ArgumentParser:
     _target_flags(verb(commands.evaluate))
     _probe_flags(verb(commands.analyze))
 
+    add = verb(commands.report)
+    add("workdirs", nargs="+", metavar="WORKDIR")
+    add("--output", default="report.html", help="default: report.html")
+    add("--no_faces", action="store_true", help="leave out every picture of a face, for sharing")
+
+    add = verb(commands.fit)
+    _cluster_flags(add)
+    add("--workdir", required=True)
+    add("--dataset", metavar="NAME[/CROP]", help="use its labels (default: the run's own)")
+
+    add = verb(commands.predict)
+    add("files", nargs="+", metavar="FILE", help="photos, videos, or folders of them")
+    add("--workdir", required=True)
+    add("--output", default="predictions", metavar="DIR", help="default: predictions")
+    add("--focal_length", type=_focal_length, metavar="PIXELS", help="default: the longer side")
+    add("--camera", metavar="FILE", help="a calibration: OpenCV's XML or YAML, or Camera.mat")
+    add("--cropped", action="store_true", help="each picture is one face, cut as in training")
+    add("--landmarks", metavar="FILE", help=_LANDMARKS)
+    add("--no_overlays", action="store_true", help="write only the CSV file")
+
+    add = verb(commands.export)
+    add("--workdir", required=True)
+    add("--output", required=True, metavar="FILE", help="ends in .onnx, .stablehlo or .safetensors")
+
     add = verb(commands.leaderboard)
+    _cluster_flags(add)
     add("--workdir", required=True)
     add("--dataset", default="xgaze", help="the records' name (default: xgaze)")
     add("--output", default="within_eva_results.txt")
@@ -96,6 +141,16 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _job(args: argparse.Namespace) -> contextlib.AbstractContextManager[None]:
+    """Only a flag makes a run look for other processes."""
+    place = [getattr(args, flag, None) for flag in ("coordinator", "num_processes", "process_id")]
+    if not getattr(args, "distributed", False) and place == [None] * 3:
+        return contextlib.nullcontext()
+    from gazejax import cluster
+
+    return cluster.joined(*place)
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = _parser()
     args, overrides = parser.parse_known_args(argv)
@@ -104,10 +159,11 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
     runtime.configure()
     try:
-        result = args.run(args)
+        with _job(args):
+            result = args.run(args)
+            if args.json:
+                print(json.dumps(result))
     except (GazeError, OSError) as error:
         sys.exit(f"gazejax: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
-    if args.json:
-        print(json.dumps(result))

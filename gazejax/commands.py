@@ -2,6 +2,7 @@
 
 import shlex
 from argparse import Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -18,7 +19,9 @@ def build(args: Namespace) -> Result:
     from gazejax.data_builders.base import Options
     from gazejax.data_builders.build import build
 
-    options = Options(args.size, args.count, args.angle_order, args.keep_scaling)
+    options = Options(
+        args.size, args.count, args.angle_order, args.keep_scaling, args.detect, args.landmarks
+    )
     beam = None if args.beam is None else shlex.split(args.beam)
     result = build(args.dataset, args.source, args.data_dir, options, save_as=args.name, beam=beam)
     print(
@@ -43,7 +46,7 @@ def inspect(args: Namespace) -> Result:
 
 
 def pretrain(args: Namespace) -> Result:
-    """Train or resume, then probe. Set any field with --config.FIELD=VALUE."""
+    """Train or resume, then probe and report. Set any field with --config.FIELD=VALUE."""
     from gazejax.config import loading
 
     config = loading.load(args.config, args.overrides)
@@ -66,22 +69,86 @@ def probe(args: Namespace) -> Result:
 
 def evaluate(args: Namespace) -> Result:
     """Score a supervised or fine-tuned run's own head on unseen people."""
-    from gazejax.evaluation import trained
+    from gazejax.evaluation import scoring
 
-    return _shown(trained.evaluate(_protocol(args)))
+    return _shown(scoring.by_own_head(_protocol(args))[0])
 
 
 def analyze(args: Namespace) -> Result:
     """Draw error by angle and by person, t-SNE, and the curves of training."""
-    from gazejax.evaluation import analysis, figures
+    from gazejax.evaluation import analysis, figures, scoring
 
     protocol = _protocol(args)
-    result = analysis.analyze(protocol, _probe(args))
+    result = analysis.analyze(protocol, *scoring.score(protocol, _probe(args)))
     protocol.workdir.write_json("analysis/analysis.json", result)
     for name, picture in figures.draw_all(result).items():
         protocol.workdir.write_bytes(f"analysis/{name}", picture)
     print(f"Wrote the figures and their numbers to {protocol.workdir.path / 'analysis'}")
     return _shown({name: v for name, v in result.items() if name not in ("tsne", "curves")})
+
+
+def report(args: Namespace) -> Result:
+    """Write one self-contained HTML page about one or more runs."""
+    from gazejax.report import page
+    from gazejax.workdir import Workdir
+
+    html = page.render(list(map(Workdir, args.workdirs)), args.data_dir, faces=not args.no_faces)
+    output = Path(args.output).expanduser()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_bytes(html)
+    print(f"Wrote {output}")
+    return {"output": str(output)}
+
+
+def fit(args: Namespace) -> Result:
+    """Fit and save the head that predict and export use."""
+    from gazejax.evaluation import fitted
+    from gazejax.workdir import Workdir
+
+    workdir = Workdir(args.workdir)
+    head = fitted.fit(workdir, args.dataset, args.data_dir)
+    fitted.save(workdir, head)
+    print(f"Fitted a head on {head.labels} labels, and saved it in {workdir.path}")
+    return {"labels": head.labels, "workdir": str(workdir.path)}
+
+
+def predict(args: Namespace) -> Result:
+    """Estimate gaze in photos, folders and videos. Write a CSV file and overlays."""
+    from gazejax.errors import GazeError
+    from gazejax.faces import landmarks
+    from gazejax.faces.camera import Camera
+    from gazejax.inference import predict
+    from gazejax.inference.estimator import Estimator
+    from gazejax.inference.model import Model
+
+    if bool(args.cropped) + bool(args.camera) + bool(args.focal_length) > 1:
+        raise GazeError("Give only one of --cropped, --camera and --focal_length.")
+    inputs = predict.find(args.files)
+    camera = Camera.read(Path(args.camera).expanduser()) if args.camera else None
+    detector = None if args.cropped else landmarks.detector(args.landmarks)
+    estimator = Estimator(Model(args.workdir, args.data_dir), detector, camera, args.focal_length)
+    assumed = not (args.cropped or camera or args.focal_length)
+    if assumed:
+        print("Assuming a focal length of each picture's longer side. --focal_length sets it.")
+    result = predict.write(estimator, inputs, Path(args.output).expanduser(), not args.no_overlays)
+    if result["failed"] and not result["faces"] + result["no_face"]:
+        raise GazeError(f"No file could be used. {result['csv']} says why.")
+    print(
+        f"{result['faces']} face(s) in {result['files']} file(s); {result['no_face']} picture(s) "
+        f"or frame(s) with none; {result['failed']} file(s) failed. Wrote {result['csv']}"
+    )
+    return result | {"assumed_focal_length": assumed}
+
+
+def export(args: Namespace) -> Result:
+    """Write the model as ONNX or StableHLO, or its backbone as timm's safetensors."""
+    from gazejax.inference import export
+    from gazejax.inference.model import Model
+
+    model = Model(args.workdir, args.data_dir)
+    size = export.write(model, Path(args.output).expanduser())
+    print(f"Wrote {args.output}: {size / 1e6:.1f} MB, for {model.size[0]} x {model.size[1]} crops")
+    return {"output": args.output, "bytes": size, "size": model.size}
 
 
 def leaderboard(args: Namespace) -> Result:
@@ -117,9 +184,17 @@ def _train(config: "ConfigDict", args: Namespace) -> Result:
             flush=True,
         )
     from gazejax import experiment
+    from gazejax.workdir import Workdir
 
     workdir = args.workdir or f"runs/{experiment.run_name(config)}"
-    return _shown(experiment.train_and_evaluate(config, workdir, args.data_dir))
+    result = _shown(experiment.train_and_evaluate(config, workdir, args.data_dir))
+    if not args.no_report:
+        from gazejax.report import page
+
+        work = Workdir(workdir)
+        work.write_bytes("report.html", page.render([work]))
+        print(f"Report: {work.path / 'report.html'}")
+    return result
 
 
 def _protocol(args: Namespace) -> "Protocol":

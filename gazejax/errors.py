@@ -1,6 +1,8 @@
 """The error that the command line shows as one message, with no traceback."""
 
+import importlib
 from collections.abc import Collection
+from typing import Any
 
 
 class GazeError(ValueError):
@@ -11,3 +13,13 @@ def one_of(value: str, choices: Collection[str], what: str) -> str:
     if value not in choices:
         raise GazeError(f"{what} is {value!r}; choose from {', '.join(choices)}.")
     return value
+
+
+def extra(module: str, name: str) -> Any:
+    """Imports a module that only the extra `name` installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise GazeError(
+            f'This needs the {name} extra ({error}). In a clone of gazejax: pip install ".[{name}]"'
+        ) from error

@@ -11,20 +11,20 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from gazejax import checkpoints
+from gazejax import checkpoints, cluster
 from gazejax.data import record, splits
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader, Sampler
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
-from gazejax.evaluation import trained
+from gazejax.evaluation import fitted, scoring
 from gazejax.evaluation.features import Embedder
 from gazejax.evaluation.online import OnlineProbe
 from gazejax.evaluation.probe import Probe
 from gazejax.evaluation.protocol import Protocol, Target
 from gazejax.methods import base
 from gazejax.models import arrays, pretrained
-from gazejax.training import loop, resume
+from gazejax.training import lock, loop, recovery, resume
 from gazejax.training.mesh import Mesh
 from gazejax.training.step import Trainer
 from gazejax.workdir import Workdir
@@ -40,7 +40,7 @@ def train_and_evaluate(
     config: ConfigDict, workdir: epath.PathLike, data_dir: epath.PathLike | None = None
 ) -> dict[str, Any]:
     """Trains or resumes, then evaluates on the test subjects if there are labels to do it with."""
-    config, work, mesh = copy.deepcopy(config), Workdir(workdir), Mesh()
+    config, work, mesh = copy.deepcopy(config), Workdir(workdir), Mesh(fsdp=config.mesh.fsdp)
     config.init = config.init and str(Workdir(config.init).path)
     mesh.check_batch(config.batch_size)
     probe = Probe(config.probe.shots, config.probe.draws, config.seed, config.probe.head)
@@ -61,35 +61,48 @@ def train_and_evaluate(
     run = {
         "dataset": dataset.name,
         "dataset_digest": dataset.metadata["digest"],
-        "data_dir": str(record.data_root(data_dir).resolve()),
+        "data_dir": str(record.data_root(data_dir)),
         "face_size": face_size,
-        "crop": dataset.metadata["crop"] | {"colour_order": "RGB"},
+        "crop": dataset.crop(rows),
         "supervised": supervised,
         "train_images": len(rows),
         "train_subjects": dataset.subjects(rows),
     }
     resume.check(work, config, run)
+    cluster.check_same((resume.fields(config, ()), run["dataset_digest"]), "configs or records")
     trainer = Trainer(config, face_size, mesh, sampler.per_epoch)
-    _announce(trainer, dataset, split, rows, work)
     if work.steps():
-        state, seen = loop.restore(trainer, work), work.run["seen_subjects"]
+        start, seen = {}, work.run["seen_subjects"]
     else:
         start, seen = _starting_point(config, method)
         splits.refuse_seen(dataset, split, seen)
         seen = splits.add_seen(dataset, rows, seen)
-        state = trainer.init(start)
-    work.describe(config, run | {"seen_subjects": seen})
 
-    embedder = Embedder(method.encoder, Loader(faces, method.encoder.needs), mesh)
-    online = OnlineProbe.create(embedder, rows)
-    loop.train(trainer, state, lambda step: loader(sampler[step]), work, online)
+    with lock.exclusive(work):
+        # Another job may have come and gone since the first look.
+        work = Workdir(workdir)
+        resume.check(work, config, run)
+        cluster.check_same(work.steps(), f"checkpoints in {work.path}, which they must share")
+        state = recovery.restore(trainer, work) if work.steps() else trainer.init(start)
+        _announce(trainer, dataset, split, rows, work, int(state.step))
+        work.describe(config, run | {"seen_subjects": seen})
+        embedder = Embedder(method.encoder, Loader(faces, method.encoder.needs), mesh)
+        online = OnlineProbe.create(embedder, rows)
+        loop.train(trainer, state, lambda step: mesh.read(loader, sampler[step]), work, online)
+        return _evaluate(work, dataset, split, probe)
 
+
+def _evaluate(work: Workdir, dataset: Dataset, split: splits.Split, probe: Probe) -> dict[str, Any]:
+    supervised = work.run["supervised"]
     has_gaze = dataset.index["has_gaze"]
-    enough = supervised or has_gaze[split.train].sum() >= max(probe.shots, 2)
+    labels = has_gaze[split.train].sum()
+    if not supervised and labels >= 2 and not fitted.is_saved(work):
+        fitted.save(work, fitted.fit(work))
+    enough = supervised or labels >= max(probe.shots, 2)
     if not (enough and has_gaze[split.test].any()):
         print("Not evaluated: there are too few labels, or no test subjects.", file=sys.stderr)
-        return {"workdir": str(work.path), "step": config.steps}
-    result = (trained.evaluate if supervised else probe)(Protocol(work, Target()))
+        return {"workdir": str(work.path), "step": work.config.steps}
+    result = scoring.score(Protocol(work, Target()), probe)[0]
     work.write_json("result.json", result)
     return result
 
@@ -118,7 +131,12 @@ def _starting_point(config: ConfigDict, method: base.Method) -> tuple[arrays.Arr
 
 
 def _announce(
-    trainer: Trainer, dataset: Dataset, split: splits.Split, rows: np.ndarray, work: Workdir
+    trainer: Trainer,
+    dataset: Dataset,
+    split: splits.Split,
+    rows: np.ndarray,
+    work: Workdir,
+    step: int,
 ) -> None:
     config = trainer.config
     count = sum(value.size for value in arrays.of(trainer.method).values())
@@ -129,6 +147,6 @@ def _announce(
         f"{config.steps} steps of {config.batch_size} on {trainer.mesh.size} "
         f"{jax.default_backend()} device(s); {count / 1e6:.2f}M values in "
         f"{np.dtype(trainer.method.encoder.dtype).name}",
-        f"Resuming {work.path} at step {work.final_step()}" if work.steps() else f"In {work.path}",
+        f"Resuming {work.path} at step {step}" if step else f"In {work.path}",
     ]
     print(*lines, sep="\n", flush=True)

@@ -6,6 +6,7 @@ lie on whole coordinates.
 """
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,8 +23,13 @@ def angles_to_vector(angles: ArrayLike) -> np.ndarray:
 
 def vector_to_angles(vector: ArrayLike) -> np.ndarray:
     """(..., 3) vectors of any length -> (..., 2) pitch and yaw."""
-    x, y, z = np.moveaxis(np.asarray(vector, np.float64), -1, 0)
-    return np.stack([np.arctan2(-y, np.hypot(x, z)), np.arctan2(-x, -z)], -1)
+    return angles_of(np.asarray(vector, np.float64), np)
+
+
+def angles_of(vector: Any, xp: Any) -> Any:
+    """`vector_to_angles` in the array library `xp`."""
+    x, y, z = (vector[..., axis] for axis in range(3))
+    return xp.stack([xp.arctan2(-y, xp.sqrt(x * x + z * z)), xp.arctan2(-x, -z)], -1)
 
 
 def angular_error(a: ArrayLike, b: ArrayLike) -> np.ndarray:
@@ -44,6 +50,14 @@ def head_rotation(head_pose: ArrayLike) -> np.ndarray:
 def head_angles(rotation: np.ndarray) -> np.ndarray:
     """The pitch and yaw in which a head with this head-to-camera rotation faces."""
     return vector_to_angles(-rotation[:, 2])
+
+
+def look_at(point: np.ndarray, level: np.ndarray) -> np.ndarray:
+    """The rotation to a camera that points at `point`, and sees the direction `level` as level."""
+    z_axis = point / np.linalg.norm(point)
+    y_axis = np.cross(z_axis, level)
+    y_axis /= np.linalg.norm(y_axis)
+    return np.stack([np.cross(y_axis, z_axis), y_axis, z_axis])
 
 
 def project_head_points(
@@ -67,23 +81,37 @@ def resize_points(points: ArrayLike, old: tuple[int, ...], new: tuple[int, ...])
 
 @dataclasses.dataclass(frozen=True)
 class FaceModel:
-    """A mean face in millimetres: its eye corners from image left to right, and its centre."""
+    """A mean face in millimetres: its eye corners from image left to right, and its centre.
+
+    Two `lower_points`, on the nose or the mouth, fix its pose. `landmarks` numbers all six of 68.
+    """
 
     name: str
     eye_corners: tuple[tuple[float, float, float], ...]
     centre: tuple[float, float, float]
+    lower_points: tuple[tuple[float, float, float], ...]
+    landmarks: tuple[int, ...]
+
+    @property
+    def points(self) -> np.ndarray:
+        return np.array(self.eye_corners + self.lower_points)
 
 
 ETH_FACE = FaceModel(
     "eth",
     ((-46.5, -38.3, 36.4), (-17.8, -32.6, 29.1), (18.0, -31.0, 29.1), (44.7, -34.1, 36.7)),
     (0.0, -10.3, 27.3),
+    ((-10.6, 13.0, 21.6), (11.3, 13.9, 21.8)),
+    (36, 39, 42, 45, 31, 35),
 )
 MPII_FACE = FaceModel(
     "mpii",
     ((-45.1, -0.5, 2.4), (-21.3, 0.5, -2.4), (21.3, 0.5, -2.4), (45.1, -0.5, 2.4)),
     (0.0, 22.9, 0.0),
+    ((-26.3, 68.6, 0.0), (26.3, 68.6, 0.0)),
+    (36, 39, 42, 45, 48, 54),
 )
+FACES = {face.name: face for face in (ETH_FACE, MPII_FACE)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -107,10 +135,7 @@ class VirtualCamera:
 
         A direction is turned by the rotation alone. Scaling it too would be about 2 degrees off.
         """
-        z_axis = centre / np.linalg.norm(centre)
-        y_axis = np.cross(z_axis, head[:, 0])
-        y_axis /= np.linalg.norm(y_axis)
-        rotation = np.stack([np.cross(y_axis, z_axis), y_axis, z_axis])
+        rotation = look_at(centre, head[:, 0])
         scaling = np.diag([1, 1, self.distance / np.linalg.norm(centre)])
         focal, middle = self.focal_length, self.size / 2
         virtual = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]])

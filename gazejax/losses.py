@@ -48,14 +48,26 @@ def mse(prediction: ArrayLike, target: ArrayLike) -> jax.Array:
     return jnp.mean(jnp.square(_float32(prediction) - _float32(target)))
 
 
+def _by_columns(pictures: jax.Array) -> jax.Array:
+    """(B, pixels), where each device of the current mesh holds a few pixels of every picture.
+
+    All pairs can then be compared without any device gathering the pictures.
+    """
+    flat, mesh = pictures.reshape(len(pictures), -1), jax.sharding.get_abstract_mesh()
+    if mesh.size <= 1 or not mesh.are_all_axes_auto:
+        return flat
+    flat = jnp.pad(flat, ((0, 0), (0, -flat.shape[1] % mesh.size)))
+    # Pinning the rows first keeps the new layout from spreading back into the model.
+    flat = jax.lax.with_sharding_constraint(flat, jax.P(mesh.axis_names))
+    return jax.lax.with_sharding_constraint(flat, jax.P(None, mesh.axis_names))
+
+
 def info_mse_logits(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
     """(B, B) values of -|prediction_i - target_j|^2 / c, up to a constant in each row."""
-    targets = _float32(target)
-    targets = targets.reshape(len(targets), -1)
+    predictions, targets = (_by_columns(_float32(x)) for x in (prediction, target))
     # Distances ignore a common shift. Removing it keeps the expanded square from cancelling.
     centre = jax.lax.stop_gradient(targets.mean(0))
-    predictions = _float32(prediction).reshape(targets.shape) - centre
-    targets = targets - centre
+    predictions, targets = predictions - centre, targets - centre
     return (2 * pairwise_dot(predictions, targets) - jnp.sum(targets * targets, 1)) / c
 
 

@@ -8,14 +8,18 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
+from gazejax import cluster, paths
 from gazejax.errors import GazeError
 
 FORMAT_VERSION = 1
 
 
 class Workdir:
+    """Of several processes, only the lead's writes take effect."""
+
     def __init__(self, path: epath.PathLike):
-        self.path = epath.Path(os.path.expanduser(path)).resolve()
+        self.path = paths.absolute(path)
+        self.remote = paths.is_remote(path)
         self.checkpoints = self.path / "checkpoints"
         self.metrics_file = self.path / "metrics.jsonl"
 
@@ -40,6 +44,11 @@ class Workdir:
         height, width = self.run["face_size"]
         return height, width
 
+    @property
+    def crop(self) -> dict[str, Any]:
+        """How the training faces were cut. Release 0.1.0 did not always record these two."""
+        return {"size": self.face_size[1], "grey": False} | self.run["crop"]
+
     @functools.cached_property
     def config(self) -> ConfigDict:
         assert self.run  # Its checks come first.
@@ -47,13 +56,20 @@ class Workdir:
 
     def describe(self, config: ConfigDict, run: dict[str, Any]) -> None:
         self.config, self.run = config, {"format_version": FORMAT_VERSION, **run}
-        self.write_json("config.json", config.to_dict())
+        # In this order, so that a crash between them leaves a directory that is known as ours.
         self.write_json("run.json", self.run)
+        self.write_json("config.json", config.to_dict())
 
     def steps(self) -> list[int]:
         """The steps that have a finished checkpoint, oldest first."""
         folders = self.checkpoints.iterdir() if self.checkpoints.exists() else ()
-        return sorted(int(folder.name) for folder in folders if folder.name.isdigit())
+        # Orbax renames a finished folder. A bucket cannot, so there it adds a marker.
+        return sorted(
+            int(folder.name)
+            for folder in folders
+            if folder.name.isdigit()
+            and (not self.remote or (folder / "commit_success.txt").exists())
+        )
 
     def final_step(self) -> int:
         if not (self.run and self.steps()):
@@ -79,8 +95,14 @@ class Workdir:
 
     def write_bytes(self, name: str, data: bytes) -> None:
         """Writes all or nothing."""
+        if not cluster.is_lead():
+            return
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{path.name}.{os.getpid()}")
-        partial.write_bytes(data)
-        partial.replace(path)
+        try:
+            partial.write_bytes(data)
+            partial.replace(path)
+        except OSError as error:
+            partial.unlink(missing_ok=True)
+            raise OSError(error.errno, error.strerror or str(error), str(path)) from error

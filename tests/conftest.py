@@ -1,10 +1,17 @@
 import functools
+import os
 from pathlib import Path
 
 import jax
 import pytest
 
 jax.config.update("jax_num_cpu_devices", 8)
+# The tests compile much and run little. Processes that they start inherit this.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+if jax.__version_info__ < (0, 11):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+
+import tiny  # noqa: E402
 
 from gazejax import experiment  # noqa: E402
 from gazejax.config import loading  # noqa: E402
@@ -25,7 +32,8 @@ def small_world(tmp_path_factory):
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.3)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
-        patch.setitem(encoder.BACKBONES, "tiny", encoder.Backbone("", depths=(1,)))
+        patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
+        patch.setitem(encoder.BACKBONES, "tiny", tiny.BACKBONE)
         for module in (experiment, features):
             patch.setattr(module, "Mesh", functools.partial(Mesh, jax.devices()[:1]))
         yield

@@ -71,7 +71,9 @@ def test_an_unseen_person_of_the_fold_can_be_left_out(gazejax, workdir):
 def test_seen_subjects_pass_from_run_to_run(gazejax, workdir, data_dir, tmp_path):
     def start_from(parent, child, **fields):
         flags = [*tiny_flags(steps=0, **fields), "--data_dir", data_dir, "--init", parent]
-        return gazejax("pretrain", "--config=simclr_resnet18", "--workdir", child, *flags)
+        return gazejax(
+            "pretrain", "--config=simclr_resnet18", "--no_report", "--workdir", child, *flags
+        )
 
     with pytest.raises(SystemExit, match="has seen the subjects 0002"):
         start_from(workdir, tmp_path / "leaky", data__fold=2)
@@ -89,7 +91,7 @@ def test_seen_subjects_pass_from_run_to_run(gazejax, workdir, data_dir, tmp_path
 def test_finetuning_on_few_labels_uses_the_probes_first_draw(gazejax, workdir, data_dir, tmp_path):
     tuned = tmp_path / "tuned"
     flags = ["--init", workdir, "--workdir", tuned, "--data_dir", data_dir, "--config.steps=3"]
-    result = gazejax("finetune", "--config=beca_resnet18", "--shots=5", *flags)
+    result = gazejax("finetune", "--config=beca_resnet18", "--shots=5", "--no_report", *flags)
     dataset = Dataset("synthetic", data_dir)
     pool = np.flatnonzero(np.arange(500) % 5 != 1)
     assert result["train_subjects"] == dataset.subjects(pool[splits.draw_shots(400, 5, 0)[0]])
@@ -109,7 +111,7 @@ def test_semi_supervised_training_takes_whole_training_subjects(gazejax, data_di
     def run(subjects):
         flags = tiny_flags(steps=0, data__subjects=subjects, model__input="eyes")
         where = ["--workdir", tmp_path / subjects, "--data_dir", data_dir]
-        return gazejax("finetune", "--config=finetune_swat_semi", *where, *flags)
+        return gazejax("finetune", "--config=finetune_swat_semi", "--no_report", *where, *flags)
 
     result = run("2,0013")
     assert (result["train_subjects"], result["shots"]) == (["0002", "0013"], 20)

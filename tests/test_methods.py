@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import naive
 import numpy as np
 import pytest
+import tiny
 from conftest import tiny_config
-from flax import nnx
 
 from gazejax.data import transforms, views
 from gazejax.data.dataset import Dataset, Faces
@@ -42,16 +42,6 @@ METHODS = {
 def shallow_transformers(monkeypatch):
     original = vit.Transformer.__init__
     monkeypatch.setattr(vit.Transformer, "__init__", lambda self, _, *a: original(self, 1, *a))
-
-
-class LinearDecoder(nnx.Module):
-    """Stands in for the convolutional decoder, which takes long to compile."""
-
-    def __init__(self, features, size, dtype, rngs):
-        self.size, self.linear = size, layers.Linear(features, size[0] * size[1] * 3, rngs)
-
-    def __call__(self, z):
-        return nnx.sigmoid(self.linear(z)).reshape(len(z), *self.size, 3)
 
 
 def start(name, data_dir, devices=1, per_epoch=1, **fields):
@@ -154,7 +144,7 @@ def naive_supervised(options, params, batch, seen, output):
 
 @pytest.mark.parametrize("name", METHODS)
 def test_a_method_follows_its_formula_on_any_mesh_and_learns(name, data_dir, monkeypatch):
-    monkeypatch.setattr(decoders, "ConvDecoder", LinearDecoder)
+    monkeypatch.setattr(decoders, "ConvDecoder", tiny.LinearDecoder)
     plain = {"method__shift": 0.0, "method__jitter": 0.0} if name.startswith("supervised") else {}
     trainer, batch_at = start(name, data_dir, **plain)
     state, batch, options = trainer.init({}), batch_at(0), trainer.config.method

@@ -75,7 +75,7 @@ def assert_same_with_gradients(ours, reference, *inputs):
     ],
 )
 def test_the_cpu_convolution_is_the_accelerators(shape, size, stride, monkeypatch):
-    monkeypatch.setattr(layers, "_on_cpu", lambda: False)
+    monkeypatch.setattr(layers, "on_cpu", lambda: False)
     rng = np.random.default_rng(0)
     x, kernel = (np.float32(rng.normal(size=s)) for s in ((2, *shape), (size, size, shape[2], 6)))
     assert_same_with_gradients(
@@ -85,7 +85,7 @@ def test_the_cpu_convolution_is_the_accelerators(shape, size, stride, monkeypatc
 
 @pytest.mark.parametrize("shape", [(8, 6), (7, 9)])
 def test_the_cpu_pooling_is_the_accelerators_even_with_ties(shape, monkeypatch):
-    monkeypatch.setattr(layers, "_on_cpu", lambda: False)
+    monkeypatch.setattr(layers, "on_cpu", lambda: False)
     x = np.float32(np.random.default_rng(0).integers(-3, 1, (2, *shape, 3)))
     assert_same_with_gradients(cpu_kernels.max_pool, layers.max_pool, x)
 

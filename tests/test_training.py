@@ -5,27 +5,23 @@ import os
 import shutil
 import signal
 
+import jax
 import numpy as np
 import pytest
 from conftest import tiny_config
 from orbax.checkpoint import v1 as ocp
+from processes import weights
 
-from gazejax import checkpoints
 from gazejax.data import pipeline
 from gazejax.data.dataset import Dataset
 from gazejax.data_builders.base import Options
 from gazejax.data_builders.build import build
 from gazejax.errors import GazeError
 from gazejax.experiment import run_name, train_and_evaluate
-from gazejax.models import arrays
 from gazejax.training.logs import Logs
 from gazejax.workdir import Workdir
 
 NAME = "beca_infomse_resnet18"
-
-
-def weights(workdir):
-    return arrays.of(checkpoints.load_method(Workdir(workdir)))
 
 
 def test_a_run_leaves_its_config_logs_and_subjects(pretrained):
@@ -123,12 +119,25 @@ def test_rebuilt_records_are_refused_on_resuming(pretrained, tmp_path):
         train_and_evaluate(tiny_config(NAME), pretrained[0], tmp_path)
 
 
-def test_a_damaged_checkpoint_and_a_newer_format_get_a_message(pretrained, tmp_path):
+def test_a_directory_of_release_0_1_resumes_and_a_newer_format_gets_a_message(
+    pretrained, data_dir, tmp_path
+):
     shutil.copytree(pretrained[0], tmp_path, dirs_exist_ok=True)
-    for file in (tmp_path / "checkpoints" / "6" / "model").rglob("d/*"):
-        file.write_bytes(file.read_bytes()[:100])
-    with pytest.raises(GazeError, match="Cannot read the checkpoint"):
-        weights(tmp_path)
+    workdir = Workdir(tmp_path)
+    workdir.write_json(
+        "config.json", {k: v for k, v in workdir.config.to_dict().items() if k != "mesh"}
+    )
+    shutil.rmtree(workdir.checkpoints / "6")
+    # That release saved device arrays, and no checksums.
+    parts = jax.device_put(ocp.load_checkpointables(workdir.checkpoints / "4"))
+    stamp = {"seen_subjects": workdir.run["seen_subjects"]}
+    ocp.save_checkpointables(
+        workdir.checkpoints / "4", parts, overwrite=True, custom_metadata=stamp
+    )
+    train_and_evaluate(tiny_config(NAME), tmp_path, data_dir)
+    np.testing.assert_equal(weights(tmp_path), weights(pretrained[0]))
+    assert not (tmp_path / "damaged").exists()
+
     (tmp_path / "run.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(GazeError, match="Upgrade"):
         weights(tmp_path)

@@ -59,6 +59,7 @@ def _fields() -> dict[str, Any]:
             "size": (),
             "cache_gb": 4.0,
         },
+        "mesh": {"fsdp": 1},
         "model": {
             "backbone": "",
             "weights": "imagenet",

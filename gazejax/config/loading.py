@@ -25,6 +25,7 @@ _ABOVE_ZERO = {
     "checkpoint_every",
     "log_every",
     "data.folds",
+    "mesh.fsdp",
     "probe.every",
     "method.temperature",
     "method.c",

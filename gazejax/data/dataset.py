@@ -43,6 +43,12 @@ class Dataset:
     def subjects(self, rows: np.ndarray) -> list[str]:
         return np.unique(self.index["subject"][rows]).tolist()
 
+    def crop(self, rows: np.ndarray) -> dict[str, Any]:
+        """How the faces were cut, and whether a sample of these rows is all grey."""
+        sample = rows[:: -(-len(rows) // 64)]
+        grey = all(np.ptp(face, axis=-1).max() <= 2 for face in self.images(sample))
+        return self.metadata["crop"] | {"size": self.size[1], "colour_order": "RGB", "grey": grey}
+
     @functools.cached_property
     def _shards(self) -> Any:
         source = tfds.builder_from_directory(self.path).as_data_source(
@@ -69,12 +75,7 @@ class Faces:
     """A dataset's faces at one size. With `cache_bytes` enough for them all, each decodes once."""
 
     def __init__(self, dataset: Dataset, size: tuple[int, int], cache_bytes: float = 0):
-        height, width = dataset.size
-        if abs(size[0] * width / (size[1] * height) - 1) > 0.02:
-            raise GazeError(
-                f"{dataset.name} has {height} x {width} images (height x width). Stretching them "
-                f"to {size[0]} x {size[1]} would change the apparent gaze: keep their proportions."
-            )
+        check_proportions(dataset.size, size, f"The images of {dataset.name} are")
         self.dataset, self.size = dataset, size
         fits = len(dataset) * size[0] * size[1] * 3 <= cache_bytes
         self._cache = np.empty((len(dataset), *size, 3), np.uint8) if fits else None
@@ -95,6 +96,15 @@ class Faces:
 
     def _decode(self, rows: np.ndarray) -> np.ndarray:
         return np.stack([resize(face, self.size) for face in self.dataset.images(rows)])
+
+
+def check_proportions(given: tuple[int, ...], size: tuple[int, int], what: str) -> None:
+    height, width = given
+    if not height or abs(size[0] * width / (size[1] * height) - 1) > 0.02:
+        raise GazeError(
+            f"{what} {height} x {width} (height x width). Stretching them to {size[0]} x {size[1]} "
+            "would change the apparent gaze: keep their proportions."
+        )
 
 
 def resize(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:

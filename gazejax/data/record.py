@@ -10,6 +10,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 from etils import epath
 
+from gazejax import paths
 from gazejax.errors import GazeError
 
 FORMAT_VERSION = 1
@@ -89,7 +90,7 @@ def decode_jpeg(data: bytes) -> np.ndarray:
 def data_root(data_dir: epath.PathLike | None) -> epath.Path:
     """The given directory, else TFDS's own: `TFDS_DATA_DIR` or ~/tensorflow_datasets."""
     root = data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
-    return epath.Path(os.path.expanduser(root))
+    return paths.absolute(root)
 
 
 def full_name(name: str) -> str:

@@ -31,6 +31,8 @@ class Options:
     count: int | None = None
     angle_order: str | None = None
     keep_scaling: bool | None = None
+    detect: bool | None = None
+    landmarks: str | None = None
 
 
 class Excluded(Exception):

@@ -17,10 +17,11 @@ import numpy as np
 import tensorflow_datasets as tfds
 from etils import epath
 
+from gazejax import cluster
 from gazejax.data import record
 from gazejax.data.dataset import Dataset
 from gazejax.data_builders.base import GazeBuilder, Options
-from gazejax.errors import GazeError, one_of
+from gazejax.errors import GazeError, extra, one_of
 
 BUILDERS = {
     "synthetic": "Synthetic",
@@ -59,7 +60,7 @@ def build(
         name = f"{save_as}/{crop}"
     how = _download_config(beam)
     path = record.dataset_path(name, data_dir)
-    staging = record.data_root(data_dir).resolve() / f".incomplete-{uuid.uuid4().hex}"
+    staging = record.data_root(data_dir) / f".incomplete-{uuid.uuid4().hex}"
     try:
         source = Path(source or ".").expanduser().resolve()
         builder = builder_class(source=source, options=options, config=crop, data_dir=staging)
@@ -78,8 +79,10 @@ def build(
 
 def open_dataset(name: str, data_dir: epath.PathLike | None) -> Dataset:
     """Opens built records. The synthetic faces are built on first use."""
-    if name.split("/")[0] == "synthetic" and not record.dataset_path(name, data_dir).exists():
-        build(name, data_dir=data_dir)
+    if name.split("/")[0] == "synthetic":
+        with cluster.lead_first():
+            if not record.dataset_path(name, data_dir).exists():
+                build(name, data_dir=data_dir)
     return Dataset(name, data_dir)
 
 
@@ -92,7 +95,9 @@ def _builder_class(family: str, crop: str) -> type[GazeBuilder]:
 
 def _check_options(options: Options, builder: type[GazeBuilder], crop: str) -> None:
     for option, value in dataclasses.asdict(options).items():
-        if value is not None and (option not in builder.OPTIONS or crop == "band"):
+        if value is not None and (
+            option not in builder.OPTIONS or (option, crop) == ("size", "band")
+        ):
             raise GazeError(f"--{option} does not apply to {builder.name}/{crop}.")
     if options.size is not None and not 16 <= options.size <= 1024:
         raise GazeError(f"--size is {options.size}; it must be from 16 to 1024.")
@@ -103,12 +108,7 @@ def _check_options(options: Options, builder: type[GazeBuilder], crop: str) -> N
 def _download_config(beam: list[str] | None) -> tfds.download.DownloadConfig:
     config = tfds.download.DownloadConfig(try_download_gcs=False)
     if beam is not None:
-        try:
-            from apache_beam.options import pipeline_options
-        except ImportError as error:
-            raise GazeError(
-                'Apache Beam is missing. In the checkout: pip install ".[beam]"'
-            ) from error
+        pipeline_options = extra("apache_beam.options.pipeline_options", "beam")
         config.beam_options = pipeline_options.PipelineOptions(beam)
         runner = config.beam_options.view_as(pipeline_options.StandardOptions).runner
         # DirectRunner would first download a program to run on.

@@ -42,9 +42,8 @@ def read_photo(photo: Photo, crop: str, size: int) -> Record:
     corners = images.left_to_right(np.reshape(numbers, (4, 2)), image.shape)
     if crop == "band":
         shape, matrix = images.BAND_SIZE, images.band_matrix(corners)
-    else:  # Framed like ETH-XGaze's faces.
-        apart, x, y = np.array([101 * np.cos(pose), 112, 74]) * size / 224
-        shape, matrix = (size, size), images.eye_aligned(corners, apart, (x, y))
+    else:
+        shape, matrix = (size, size), images.face_matrix(corners, pose, size)
     return Record(
         face=images.warp(image, matrix, shape),
         subject=subject,

@@ -1,9 +1,11 @@
-"""A user's own face crops, with or without a table of labels."""
+"""A user's own pictures, with or without a table of labels."""
 
 import collections
 import dataclasses
 import functools
 import posixpath
+import re
+import sys
 import unicodedata
 from pathlib import Path, PurePosixPath
 
@@ -11,10 +13,11 @@ import numpy as np
 
 from gazejax import geometry
 from gazejax.data.record import Record
-from gazejax.data_builders import base, files, folder_labels, images, tables
+from gazejax.data_builders import base, files, folder_detection, folder_labels, images, tables
 from gazejax.errors import GazeError
+from gazejax.faces import landmarks
+from gazejax.faces.video import VIDEOS
 
-PICTURES = r".*\.(jpe?g|png|bmp|tiff?|webp|p[gp]m)"
 ONLY_SUBJECT = "everyone"
 
 
@@ -31,7 +34,12 @@ class Picture:
 
 
 def read_picture(
-    picture: Picture, source: Path, columns: folder_labels.Columns, crop: str, size: int
+    picture: Picture,
+    source: Path,
+    columns: folder_labels.Columns,
+    crop: str,
+    size: int,
+    cutter: folder_detection.Cutter | None,
 ) -> Record:
     row = picture.row
     if row and not row.cells["image"]:
@@ -39,6 +47,8 @@ def read_picture(
     image = images.read_image(files.inside(source, picture.name) if row else source / picture.name)
     if not picture.subject:
         raise base.Excluded("labels.csv gives them no subject, and their folder has several")
+    if cutter:
+        return cutter(image, picture.subject, folder_labels.angles(row, columns.gaze))
     numbers = row.numbers(columns.eye_corners) if row else None
     corners = images.left_to_right(np.reshape(numbers, (4, 2)), image.shape) if numbers else None
     if crop == "face":
@@ -101,18 +111,25 @@ def assign_subjects(names: list[str], stated: dict[str, str]) -> dict[str, str]:
 
 
 class Folder(base.GazeBuilder):
-    """A folder of face crops."""
+    """A folder of face crops, or of photos and videos in which to find the faces."""
 
     BUILDER_CONFIGS = base.crops("face", "band")
+    OPTIONS = ("size", "detect", "landmarks")
     LAYOUT = (
         "Expected face crops (JPEG, PNG, BMP, TIFF or WebP), with a subfolder for each person:\n"
         "  ada/001.jpg, ada/002.jpg, ben/001.jpg ...\n"
-        "  and optionally labels.csv, with the columns image, subject, pitch_deg, yaw_deg"
+        "  and optionally labels.csv, with the columns image, subject, pitch_deg, yaw_deg\n"
+        "With --detect, they may be uncropped photos and videos."
     )
 
     def plan(self) -> dict[str, list[base.Shard]]:
-        found = files.under(self.source, PICTURES)
+        cutter = self._cutter()
+        found = files.under(self.source, f"{images.PICTURES}|{VIDEOS}")
         names = [path.relative_to(self.source).as_posix() for path in found]
+        videos = {name for name in names if re.fullmatch(VIDEOS, name, re.IGNORECASE)}
+        if videos and not cutter:
+            print(f"Left out {len(videos)} videos, which need --detect.", file=sys.stderr)
+            names, videos = [name for name in names if name not in videos], set()
         if not names:
             raise self.wrong_source("holds no pictures")
         columns, rows = folder_labels.Columns([], [], []), {}
@@ -128,10 +145,27 @@ class Folder(base.GazeBuilder):
         subjects = stated | assign_subjects(names, stated)
         pictures = [
             Picture(name, subjects.get(name, ""), rows.get(name))
-            for name in sorted({*names, *rows})
+            for name in sorted({*names, *rows} - videos)
         ]
-        self.facts["crop"] = {"kind": "band" if self.crop == "band" else "as_given"}
-        read = functools.partial(
-            read_picture, source=self.source, columns=columns, crop=self.crop, size=self.size
+        self.facts["crop"] = (
+            cutter.recipe if cutter else {"kind": "band" if self.crop == "band" else "as_given"}
         )
-        return {"train": base.shards(pictures, read)}
+        how = {"columns": columns, "crop": self.crop, "size": self.size, "cutter": cutter}
+        shards = base.shards(pictures, functools.partial(read_picture, source=self.source, **how))  # type: ignore[arg-type]
+        for name in sorted(videos):
+            assert cutter
+            if folder_labels.angles(rows.get(name), columns.gaze) is not None:
+                raise GazeError(f"{rows[name].where} gives one gaze to the whole video {name}.")
+            shards += folder_detection.video_shards(self.source, name, subjects[name], cutter)
+        return {"train": shards}
+
+    def _cutter(self) -> folder_detection.Cutter | None:
+        if not self.options.detect:
+            if self.options.landmarks:
+                raise GazeError("--landmarks needs --detect.")
+            return None
+        landmarks.detector(self.options.landmarks)  # A missing model is not each picture's fault.
+        recipe = geometry.VirtualCamera.of_size(self.size).describe(geometry.ETH_FACE)
+        if self.crop == "band":
+            recipe = {"kind": "band", "size": images.BAND_SIZE[1]}
+        return folder_detection.Cutter(recipe, self.options.landmarks)

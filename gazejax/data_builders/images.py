@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from gazejax import geometry
 from gazejax.errors import GazeError
 
+PICTURES = r".*\.(jpe?g|png|bmp|tiff?|webp|p[gp]m)"
 MAX_PIXELS = 50_000_000
 BAND_SIZE, BAND_EYE_DISTANCE = (64, 128), 68
 
@@ -89,6 +90,18 @@ def whole(image: np.ndarray, size: int) -> np.ndarray:
 def band_matrix(corners: np.ndarray) -> np.ndarray:
     centre = ((BAND_SIZE[1] - 1) / 2, (BAND_SIZE[0] - 1) / 2)
     return eye_aligned(corners, BAND_EYE_DISTANCE, centre)
+
+
+def face_matrix(corners: np.ndarray, head_yaw: float, size: int) -> np.ndarray:
+    """A whole face by its eyes alone, framed like ETH-XGaze's."""
+    apart, x, y = np.array([101 * np.cos(head_yaw), 112, 74]) * size / 224
+    return eye_aligned(corners, apart, (x, y))
+
+
+def landmark_box(landmarks: np.ndarray, size: int) -> np.ndarray:
+    """MPIIFaceGaze's unnormalised crop, about the eye and mouth corners."""
+    side = 1.5 * np.linalg.norm(landmarks[:, None] - landmarks, axis=-1).max()
+    return square_around([*(landmarks.mean(0) + 0.5 - side / 2), side, side], size)
 
 
 def left_to_right(corners: np.ndarray, image_size: tuple[int, ...]) -> np.ndarray:

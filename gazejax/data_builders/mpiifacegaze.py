@@ -6,12 +6,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import scipy.io
 
 from gazejax import geometry
 from gazejax.data.record import Record
 from gazejax.data_builders import base, files, gazehub, hdf5, images
 from gazejax.errors import GazeError
+from gazejax.faces.camera import Camera
 
 GAZEHUB_HEADER = "Face Left Right Origin WhichEye 3DGaze 3DHead 2DGaze 2DHead Rmat Smat GazeOrigin"
 # With fewer rows, the sign of the mean pitch is no evidence of anything.
@@ -33,8 +33,7 @@ class Participant:
 
     folder: Path
     subject: str
-    intrinsics: np.ndarray
-    distortion: np.ndarray
+    camera: Camera
     size: int
     normalise: bool
 
@@ -48,17 +47,11 @@ class Participant:
         head = cv2.Rodrigues(head_rotation)[0]
         image = images.read_image(files.inside(self.folder, fields[0]))
         if self.normalise:
-            lens = (self.intrinsics, self.distortion)
-            image = cv2.undistort(image, *lens)
-            landmarks = cv2.undistortPoints(landmarks[:, None], *lens, P=self.intrinsics).reshape(
-                6, 2
-            )
+            image, landmarks = self.camera.undistort(image), self.camera.undistort_points(landmarks)
             virtual = geometry.VirtualCamera.of_size(self.size)
-            matrix, rotation = virtual.normalize(self.intrinsics, head, centre)
+            matrix, rotation = virtual.normalize(self.camera.intrinsics, head, centre)
         else:
-            side = 1.5 * np.linalg.norm(landmarks[:, None] - landmarks, axis=-1).max()
-            box = [*(landmarks.mean(0) + 0.5 - side / 2), side, side]
-            matrix, rotation = images.square_around(box, self.size), np.eye(3)
+            matrix, rotation = images.landmark_box(landmarks, self.size), np.eye(3)
         return Record(
             face=images.warp(image, matrix, (self.size, self.size)),
             subject=self.subject,
@@ -66,14 +59,6 @@ class Participant:
             head_pose=geometry.head_angles(rotation @ head),
             eye_corners=geometry.transform_points(matrix, landmarks[:4]),
         )
-
-
-def read_camera(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        camera = scipy.io.loadmat(path)
-        return camera["cameraMatrix"].astype(float), camera["distCoeffs"].astype(float)
-    except (OSError, KeyError, ValueError, scipy.io.matlab.MatReadError) as error:
-        raise GazeError(f"Cannot read the camera's calibration from {path}: {error}") from error
 
 
 class NormalisedFile(hdf5.Reader):
@@ -150,11 +135,9 @@ class Mpiifacegaze(base.GazeBuilder):
         return {"train": [shard for path in paths.values() for shard in planners[suffix](path)]}
 
     def _original(self, path: Path) -> list[base.Shard]:
-        camera = read_camera(path.parent / "Calibration" / "Camera.mat")
+        camera = Camera.read(path.parent / "Calibration" / "Camera.mat")
         frames = [Frame(line) for line in files.read_text(path).splitlines() if line.strip()]
-        reader = Participant(
-            path.parent, path.stem.lower(), *camera, self.size, self.crop == "face"
-        )
+        reader = Participant(path.parent, path.stem.lower(), camera, self.size, self.crop == "face")
         return base.shards(frames, reader, f"{path.stem}/")
 
     def _normalised(self, path: Path) -> list[base.Shard]:

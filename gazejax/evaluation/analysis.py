@@ -6,12 +6,11 @@ import numpy as np
 from sklearn.manifold import TSNE
 
 from gazejax import geometry
-from gazejax.evaluation import trained
-from gazejax.evaluation.probe import Probe
 from gazejax.evaluation.protocol import Protocol
+from gazejax.workdir import Workdir
 
 BIN_DEGREES = 5
-TSNE_POINTS = 1500
+TSNE_POINTS = 600
 
 
 def error_by_angle(angles: np.ndarray, errors: np.ndarray) -> dict[str, list[float]]:
@@ -25,21 +24,26 @@ def error_by_angle(angles: np.ndarray, errors: np.ndarray) -> dict[str, list[flo
 def tsne(protocol: Protocol, seed: int) -> dict[str, list[Any]]:
     """A map of some test images' standardised features, with their gaze in degrees."""
     rows = np.random.default_rng(seed).permutation(protocol.test)[:TSNE_POINTS]
-    if len(rows) < 4:
-        return {"points": [], "gaze_deg": []}
     features = protocol.features(rows)
+    if len(rows) < 4 or features.shape[1] < 2 or not features.std(0).any():
+        return {"points": [], "gaze_deg": []}
     features = (features - features.mean(0)) / (features.std(0) + 1e-6)
-    points = TSNE(perplexity=min(30, len(rows) / 4), random_state=seed).fit_transform(features)
+    method = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=seed)
+    points = method.fit_transform(features)
     gaze = np.degrees(protocol.dataset.index["gaze"][rows])
     return {"points": points.tolist(), "gaze_deg": gaze.tolist()}
 
 
-def analyze(protocol: Protocol, probe: Probe) -> dict[str, Any]:
-    """The result of the run's own head, or else of the probe, with its breakdowns."""
-    if protocol.workdir.run["supervised"]:
-        result, predictions = trained.evaluate(protocol), trained.predictions(protocol)
-    else:
-        result, predictions = probe(protocol), probe.predictions(protocol)[0]
+def curves(workdir: Workdir) -> dict[str, list[list[float]]]:
+    logged = workdir.metrics()
+    return {
+        name: [[entry["step"], entry[name]] for entry in logged if name in entry]
+        for name in ("loss", "mse", "online_error_deg")
+    }
+
+
+def analyze(protocol: Protocol, result: dict[str, Any], predictions: np.ndarray) -> dict[str, Any]:
+    """A result of `scoring.score` with its breakdowns."""
     index, test = protocol.dataset.index, protocol.test
     errors = geometry.angular_error(predictions, index["gaze"][test]).mean(0)
     by_angle = {}
@@ -49,13 +53,8 @@ def analyze(protocol: Protocol, probe: Probe) -> dict[str, Any]:
             by_angle[f"{field}_{angle}"] = error_by_angle(
                 index[field][test[known], axis], errors[known]
             )
-    logged = protocol.workdir.metrics()
-    curves = {
-        name: [[entry["step"], entry[name]] for entry in logged if name in entry]
-        for name in ("loss", "mse", "online_error_deg")
-    }
     return result | {
         "error_by_angle": by_angle,
-        "curves": curves,
-        "tsne": tsne(protocol, probe.seed),
+        "curves": curves(protocol.workdir),
+        "tsne": tsne(protocol, result["seed"]),
     }

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from gazejax import checkpoints
+from gazejax import checkpoints, cluster
 from gazejax.data import pipeline
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.views import Batch
@@ -28,7 +28,8 @@ class Embedder:
 
         @functools.partial(jax.jit, out_shardings=mesh.replicated)
         def embed(values: Arrays, batch: Batch) -> jax.Array:
-            frozen = arrays.bind(encoder, values)
+            whole = jax.lax.with_sharding_constraint(values, mesh.replicated)
+            frozen = arrays.bind(encoder, whole)
             frozen.eval()
             return frozen(frozen.images(batch))
 
@@ -36,16 +37,15 @@ class Embedder:
 
     def __call__(self, model: Arrays, rows: np.ndarray, progress: bool = False) -> np.ndarray:
         """(rows, D) features from a method's arrays."""
-        values = jax.device_put(arrays.within("encoder", model), self.mesh.replicated)
+        values = self.mesh.place(arrays.within("encoder", model))
         count = -(-len(rows) // self.batch_size)
         # Repeating rows to fill the last batch saves a compilation.
         padded = np.resize(rows, (count, self.batch_size))
         with pipeline.prefetch(
-            lambda k: self.mesh.shard(self.loader(padded[k])), 0, count
+            lambda k: self.mesh.read(self.loader, padded[k]), 0, count
         ) as batches:
-            shown = tqdm(
-                batches, "embedding", count, leave=False, disable=None if progress else True
-            )
+            hidden = None if progress and cluster.is_lead() else True
+            shown = tqdm(batches, "embedding", count, leave=False, disable=hidden)
             features = [np.asarray(self._embed(values, batch)) for batch in shown]
         return np.concatenate(features)[: len(rows)]
 
@@ -58,11 +58,10 @@ def loader_for(workdir: Workdir, dataset: Dataset, *needs: str) -> pipeline.Load
 
 def cached(workdir: Workdir, loader: pipeline.Loader, rows: np.ndarray) -> np.ndarray:
     """The newest checkpoint's features of these rows, computed once."""
-    step = workdir.final_step()
-    written = (workdir.checkpoints / str(step)).stat().mtime
-    identity = f"{written} {loader.dataset.metadata['digest']}".encode() + rows.tobytes()
-    name = f"features/{step}-{hashlib.sha256(identity).hexdigest()[:16]}.npy"
-    if (workdir.path / name).exists():
+    digest = hashlib.sha256(loader.dataset.metadata["digest"].encode() + rows.tobytes())
+    name = f"features/{checkpoints.identity(workdir)}-{digest.hexdigest()[:16]}.npy"
+    # Embedding takes every process, so they must agree on whether to.
+    if all(cluster.gather((workdir.path / name).exists())):
         return np.load(io.BytesIO((workdir.path / name).read_bytes()))
     method = checkpoints.load_method(workdir)
     features = Embedder(method.encoder, loader, Mesh())(arrays.of(method), rows, progress=True)
@@ -70,3 +69,19 @@ def cached(workdir: Workdir, loader: pipeline.Loader, rows: np.ndarray) -> np.nd
     np.save(file, features)
     workdir.write_bytes(name, file.getvalue())
     return features
+
+
+class Labelled:
+    """Features of labelled rows. All are embedded at once, so splits and draws share the work."""
+
+    def __init__(self, workdir: Workdir, loader: pipeline.Loader):
+        self._workdir, self._loader = workdir, loader
+
+    @functools.cached_property
+    def _embedded(self) -> tuple[np.ndarray, np.ndarray]:
+        rows = self._loader.usable(np.arange(len(self._loader.dataset)))
+        return rows, cached(self._workdir, self._loader, rows)
+
+    def __call__(self, rows: np.ndarray) -> np.ndarray:
+        embedded_rows, values = self._embedded
+        return values[np.searchsorted(embedded_rows, rows)]

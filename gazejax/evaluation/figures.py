@@ -4,30 +4,56 @@ import io
 from typing import Any
 
 import numpy as np
+from matplotlib import colors
 from matplotlib.figure import Figure
 
 ERROR = "error (degrees)"
 
 
-def _panels(count: int, width: float = 4.0, **options: Any) -> tuple[Figure, Any]:
-    figure = Figure(figsize=(width * count, 3.4), layout="constrained")
-    return figure, figure.subplots(1, count, squeeze=False, **options)[0]
+def colour(run: int) -> str:
+    return colors.to_hex(f"C{run}")
+
+
+def _panels(count: int, width: float = 3.8, rows: int = 1, **options: Any) -> tuple[Figure, Any]:
+    figure = Figure(figsize=(width * count, 0.9 + 2 * rows), layout="constrained")
+    panels = figure.subplots(rows, count, squeeze=False, **options).ravel()
+    for panel in panels:
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(axis="y", color="0.92")
+        panel.set_axisbelow(True)
+    return figure, panels
+
+
+def error_by_labels(runs: list[list[dict[str, Any]]]) -> Figure:
+    """One line for each run's results at several numbers of labels."""
+    figure, (panel,) = _panels(1, 7.6)
+    for number, results in enumerate(runs):
+        line = ([r[name] for r in results] for name in ("shots", "error_deg", "error_std_deg"))
+        panel.errorbar(*line, fmt="o-", color=colour(number), capsize=3)
+    panel.set(xscale="log", xlabel="labels", ylabel=ERROR, ylim=0)
+    counts = sorted({result["shots"] for results in runs for result in results})
+    panel.set_xticks(counts, counts)
+    panel.minorticks_off()
+    return figure
 
 
 def error_by_angle(analysis: dict[str, Any]) -> Figure:
-    figure, panels = _panels(len(analysis["error_by_angle"]), 3.2, sharey=True)
+    figure, panels = _panels(2, rows=len(analysis["error_by_angle"]) // 2, sharey=True)
     for panel, (name, bins) in zip(panels, analysis["error_by_angle"].items(), strict=True):
         panel.plot(bins["degrees"], bins["error_deg"], "o-")
         panel.set_xlabel(f"{name.replace('_', ' ')} (degrees)")
-    panels[0].set(ylabel=ERROR, ylim=0)
+    for panel in panels[::2]:
+        panel.set(ylabel=ERROR, ylim=0)
     return figure
 
 
 def error_by_person(analysis: dict[str, Any]) -> Figure:
     errors = analysis["error_by_subject"]
-    figure, (panel,) = _panels(1, min(max(5, 0.2 * len(errors)), 40))
+    figure, (panel,) = _panels(1, min(max(7.6, 0.2 * len(errors)), 40))
     panel.bar(range(len(errors)), list(errors.values()))
-    panel.set_xticks(range(len(errors)), list(errors), rotation=90, parse_math=False)
+    panel.set_xticks(
+        range(len(errors)), [name[:14] for name in errors], rotation=90, parse_math=False
+    )
     panel.axhline(analysis["error_deg"], color="black", linestyle=":")
     panel.set(xlabel="test subject", ylabel=ERROR)
     return figure
@@ -43,22 +69,24 @@ def tsne(analysis: dict[str, Any]) -> Figure:
 
 
 def training(analysis: dict[str, Any]) -> Figure:
-    """Reconstruction error beside probe error, as in BeCa's Figure 3; the loss if none decodes."""
+    """The loss, and reconstruction error beside probe error, as in BeCa's Figure 3."""
     curves = analysis["curves"]
-    left = ("mse", "reconstruction MSE") if curves["mse"] else ("loss", "loss")
-    right = ("online_error_deg", f"probe {ERROR}, training subjects")
-    figure, panels = _panels(2, sharex=True)
-    for panel, (name, label) in zip(panels, (left, right), strict=True):
+    labels = {"loss": "loss", "mse": "reconstruction MSE", "online_error_deg": f"probe {ERROR}"}
+    shown = [(name, label) for name, label in labels.items() if curves[name] or name == "loss"]
+    figure, panels = _panels(len(shown), 7.6 / len(shown), sharex=True)
+    for panel, (name, label) in zip(panels, shown, strict=True):
         panel.plot(*np.reshape(curves[name], (-1, 2)).T, ".-")
         panel.set(xlabel="step", ylabel=label)
     return figure
 
 
+def png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=130)
+    return file.getvalue()
+
+
 def draw_all(analysis: dict[str, Any]) -> dict[str, bytes]:
     """PNG files by name."""
-    files = {}
-    for draw in (error_by_angle, error_by_person, tsne, training):
-        file = io.BytesIO()
-        draw(analysis).savefig(file, format="png", dpi=130)
-        files[f"{draw.__name__}.png"] = file.getvalue()
-    return files
+    drawn = (error_by_angle, error_by_person, tsne, training)
+    return {f"{draw.__name__}.png": png(draw(analysis)) for draw in drawn}

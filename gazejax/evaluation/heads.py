@@ -9,6 +9,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from gazejax import geometry
+
 # Relative to the number of shots, which is each standardised feature's sum of squares.
 _PENALTIES = np.logspace(-4, 2, 19)
 
@@ -21,6 +23,11 @@ class Heads:
     def __call__(self, features: np.ndarray) -> np.ndarray:
         """(N, D) -> (draws, N, K)."""
         return features @ self.weights + self.bias
+
+    def gaze(self, features: np.ndarray) -> np.ndarray:
+        """(N, D) -> (draws, N, 2), of heads from `fit_gaze`."""
+        outputs = self(features)
+        return geometry.vector_to_angles(outputs) if outputs.shape[-1] == 3 else outputs
 
 
 def _ridge(basis: np.ndarray, scales: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -74,3 +81,9 @@ def fit(features: np.ndarray, targets: np.ndarray, solver: str) -> Heads:
     fitted = SOLVERS[solver](basis, scales, targets)
     weights = directions.mT @ (basis.mT @ fitted / scales) / deviation.mT
     return Heads(weights, fitted.mean(1, keepdims=True) - mean @ weights)
+
+
+def fit_gaze(features: np.ndarray, gaze: np.ndarray, solver: str) -> Heads:
+    # Yaw jumps at 180 degrees, which no linear head can follow; a vector does not jump.
+    wide = np.abs(gaze[..., 1]).max() > np.pi / 2
+    return fit(features, geometry.angles_to_vector(gaze) if wide else gaze, solver)

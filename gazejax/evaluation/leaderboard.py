@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from gazejax import cluster
 from gazejax.data import splits
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
-from gazejax.evaluation import features, trained
-from gazejax.evaluation.probe import Probe
+from gazejax.evaluation import features, fitted
 from gazejax.workdir import Workdir
 
 
 def write(workdir: Workdir, name: str, data_dir: str | None, output: str) -> int:
-    """One `pitch,yaw` line a test image, from the run's own head or else a ridge on every label.
+    """One `pitch,yaw` line a test image, from the run's own head or else a fitted one.
 
     The builder stores the test rows in the leaderboard's order.
     """
@@ -32,13 +32,9 @@ def write(workdir: Workdir, name: str, data_dir: str | None, output: str) -> int
     splits.refuse_seen(
         dataset, splits.Split("the test set", train, test), workdir.run["seen_subjects"]
     )
-    loader = features.loader_for(workdir, dataset)
-    embedded = features.cached(workdir, loader, test)
-    if workdir.run["supervised"]:
-        gaze = trained.apply_head(workdir, embedded)
-    else:
-        train = features.loader_for(workdir, dataset, "gaze").usable(train)
-        labelled = features.cached(workdir, loader, train)[None], dataset.index["gaze"][train][None]
-        gaze = Probe().fit_predict(*labelled, embedded)[0]
-    np.savetxt(output, gaze, fmt="%.6f", delimiter=",")
+    supervised = workdir.run["supervised"]
+    head = (fitted.own(workdir) if supervised else fitted.fit(workdir, name, data_dir)).head
+    gaze = head.gaze(features.cached(workdir, features.loader_for(workdir, dataset), test))[0]
+    if cluster.is_lead():
+        np.savetxt(output, gaze, fmt="%.6f", delimiter=",")
     return len(gaze)

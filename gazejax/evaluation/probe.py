@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from gazejax import geometry
 from gazejax.data import splits
 from gazejax.errors import GazeError, one_of
 from gazejax.evaluation import heads
@@ -34,14 +33,10 @@ class Probe:
 
     def fit_predict(self, features: np.ndarray, gaze: np.ndarray, test: np.ndarray) -> np.ndarray:
         """Fits on (draws, shots, ...) features and gaze, and returns (draws, N, 2) for `test`."""
-        # Yaw jumps at 180 degrees, which no linear head can follow; a vector does not jump.
-        if np.abs(gaze[..., 1]).max() > np.pi / 2:
-            fitted = heads.fit(features, geometry.angles_to_vector(gaze), self.head)
-            return geometry.vector_to_angles(fitted(test))
-        return heads.fit(features, gaze, self.head)(test)
+        return heads.fit_gaze(features, gaze, self.head).gaze(test)
 
-    def predictions(self, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
-        """Each draw's predictions for the test rows, and the rows that labels are drawn from."""
+    def score(self, protocol: Protocol) -> tuple[dict[str, Any], np.ndarray]:
+        """The result, and each draw's predictions for the test rows."""
         index = protocol.dataset.index
         pool = protocol.loader.usable(protocol.split.train)
         drawn = self.draw(len(pool))
@@ -54,10 +49,10 @@ class Probe:
             return np.hstack([protocol.features(rows), index["head_pose"][rows]])
 
         gaze = index["gaze"][pool[drawn]]
-        return self.fit_predict(inputs(pool)[drawn], gaze, inputs(protocol.test)), pool
-
-    def __call__(self, protocol: Protocol) -> dict[str, Any]:
-        predictions, pool = self.predictions(protocol)
+        predictions = self.fit_predict(inputs(pool)[drawn], gaze, inputs(protocol.test))
         result = protocol.result(predictions, protocol.dataset.subjects(pool))
         counts = {"shots": self.shots or len(pool), "draws": len(predictions)}
-        return result | dataclasses.asdict(self) | counts
+        return result | dataclasses.asdict(self) | counts, predictions
+
+    def __call__(self, protocol: Protocol) -> dict[str, Any]:
+        return self.score(protocol)[0]

@@ -1,7 +1,6 @@
 """Which images a checkpoint is evaluated on, and how a result is reported."""
 
 import dataclasses
-import functools
 from typing import Any
 
 import numpy as np
@@ -47,16 +46,7 @@ class Protocol:
             raise GazeError("This split has no test subjects. Choose another with --split.")
         self.test = self.loader.usable(self.split.test)
         splits.refuse_seen(self.dataset, self.split, workdir.run["seen_subjects"])
-
-    @functools.cached_property
-    def _embedded(self) -> tuple[np.ndarray, np.ndarray]:
-        # Every labelled image at once, so that all splits and draws share the work.
-        rows = self.loader.usable(np.arange(len(self.dataset)))
-        return rows, features.cached(self.workdir, self.loader, rows)
-
-    def features(self, rows: np.ndarray) -> np.ndarray:
-        embedded_rows, values = self._embedded
-        return values[np.searchsorted(embedded_rows, rows)]
+        self.features = features.Labelled(workdir, self.loader)
 
     def result(self, predictions: np.ndarray, train_subjects: list[str]) -> dict[str, Any]:
         """Scores (draws, test rows, 2) predictions. The spread is the deviation over draws."""

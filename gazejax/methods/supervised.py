@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
@@ -42,6 +43,13 @@ class Supervised(Method):
 
     def gaze(self, features: jax.Array) -> jax.Array:
         return self.head(features if self.norm is None else self.norm(features))
+
+    def affine_head(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (1, D, 2) weights and (1, 1, 2) bias that `gaze` amounts to in inference."""
+        width = self.encoder.features
+        with jax.default_matmul_precision("highest"):
+            outputs = np.asarray(self.gaze(jnp.eye(width + 1, width)), np.float64)[None]
+        return outputs[:, :-1] - outputs[:, -1:], outputs[:, -1:]
 
     def __call__(self, batch: Batch, key: jax.Array) -> Output:
         options, images = self.options, self.encoder.images(batch)

@@ -1,5 +1,9 @@
 """Layers with PyTorch's conventions. Every choice by platform is made here."""
 
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
 import jax
 import jax.numpy as jnp
 from flax import nnx
@@ -12,20 +16,33 @@ from gazejax.models import cpu_kernels
 default_init = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
-def _on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
+_portable = contextvars.ContextVar("portable", default=False)
+
+
+@contextlib.contextmanager
+def portable() -> Iterator[None]:
+    """What is traced here uses the standard operations that an accelerator gets."""
+    token = _portable.set(True)
+    try:
+        yield
+    finally:
+        _portable.reset(token)
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu" and not _portable.get()
 
 
 def compute_dtype(precision: str) -> DTypeLike:
     """The activations' type. XLA's CPU backend is slower in bfloat16 than in float32."""
     types = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
-    types["auto"] = jnp.float32 if _on_cpu() else jnp.bfloat16
+    types["auto"] = jnp.float32 if on_cpu() else jnp.bfloat16
     return types[one_of(precision, types, "model.precision")]
 
 
 def conv(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
     kernel = kernel.astype(x.dtype)
-    if _on_cpu():
+    if on_cpu():
         return cpu_kernels.conv(x, kernel, stride)
     padding = [(len(kernel) // 2,) * 2] * 2
     return jax.lax.conv_general_dilated(
@@ -34,14 +51,14 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
 
 
 def max_pool(x: jax.Array) -> jax.Array:
-    if _on_cpu():
+    if on_cpu():
         return cpu_kernels.max_pool(x)
     return nnx.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
 
 
 def matmul(x: jax.Array, weights: jax.Array) -> jax.Array:
     weights = weights.astype(x.dtype)
-    return cpu_kernels.matmul(x, weights) if _on_cpu() else x @ weights
+    return cpu_kernels.matmul(x, weights) if on_cpu() else x @ weights
 
 
 class Linear(nnx.Module):

@@ -1,4 +1,4 @@
-"""Reads timm's ImageNet weights into a backbone, with no PyTorch."""
+"""Reads timm's ImageNet weights into a backbone, and writes them back, with no PyTorch."""
 
 import math
 import os
@@ -13,7 +13,7 @@ from PIL import Image
 from gazejax.errors import GazeError
 from gazejax.models import arrays
 from gazejax.models.encoder import Encoder
-from gazejax.models.vit import ViT
+from gazejax.models.vit import PATCH, ViT
 
 _OTHER_WAYS = (
     "Give a local file with --config.model.weights=FILE.safetensors, "
@@ -103,6 +103,23 @@ def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
     if unused:
         raise GazeError(f"The weights do not fit this backbone: it has no {min(unused)}.")
     return converted
+
+
+def timm_tensors(encoder: Encoder) -> dict[str, np.ndarray]:
+    """The backbone's state as timm's model has it, with no classifier."""
+    tensors = {}
+    for name, array in arrays.of(encoder.backbone).items():
+        key, value = timm_key(name), np.asarray(array)
+        if key == "patch_embed.proj.weight":
+            value = value.reshape(PATCH, PATCH, 3, -1)
+        if name.endswith("kernel"):
+            value = value.transpose(3, 2, 0, 1) if value.ndim == 4 else value.T
+        elif key in ("cls_token", "pos_embed"):
+            value = value.reshape(1, -1, value.shape[-1])
+        tensors[key] = np.ascontiguousarray(value)
+        if key.endswith("running_mean"):
+            tensors[key.replace("running_mean", "num_batches_tracked")] = np.zeros((), np.int64)
+    return tensors
 
 
 def transfer(source: Encoder, target: Encoder) -> arrays.Arrays:

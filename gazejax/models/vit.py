@@ -87,7 +87,7 @@ class ViT(nnx.Module):
         patches = self.patch_embed(to_patches(x)) + self.pos_embed[1:]
         if visible is not None:
             patches = jnp.take_along_axis(patches, visible[..., None], 1)
-        first = jnp.broadcast_to(self.cls_token[...] + self.pos_embed[0], (len(x), 1, WIDTH))
+        first = jnp.broadcast_to(self.cls_token[...] + self.pos_embed[0], (x.shape[0], 1, WIDTH))
         return self.transformer(jnp.concatenate([first, patches], 1))
 
     def __call__(self, x: jax.Array) -> jax.Array:

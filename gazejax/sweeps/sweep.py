@@ -15,7 +15,7 @@ from gazejax.config import defaults, loading
 from gazejax.data import record, splits
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError, one_of
-from gazejax.evaluation import trained
+from gazejax.evaluation import scoring
 from gazejax.evaluation.protocol import Protocol, Target
 from gazejax.sweeps import band_table, beca_tables, swat_tables
 from gazejax.sweeps.plan import Cell, Run
@@ -45,7 +45,7 @@ class Sweep:
         folds: list[int] | None = None,
     ):
         self.table, self.root = one_of(table, TABLES, "The table"), Workdir(root).path
-        self.data_dir = str(record.data_root(data_dir).resolve())
+        self.data_dir = str(record.data_root(data_dir))
         self.overrides, self.folds = overrides or [], folds
         self.jobs: dict[epath.Path, Job] = {}
         self.notes: set[str] = set()
@@ -95,7 +95,7 @@ class Sweep:
 
     def _flags(self, run: Run, fold: int | None) -> list[str]:
         flags = loading.as_flags(run.fields) + self.overrides
-        if run.config.startswith("imagenet"):
+        if loading.load(run.config).method.name == "frozen":
             flags.append("--config.steps=0")
         return flags if fold is None else [*flags, f"--config.data.fold={fold}"]
 
@@ -152,9 +152,8 @@ def _run(arguments: list[str]) -> int:
 
 
 def _score(cell: Cell, job: Job, target: Target, data_dir: str) -> dict[str, Any]:
-    workdir = Workdir(job.workdir.path)
-    protocol = Protocol(workdir, dataclasses.replace(target, data_dir=data_dir))
-    return trained.evaluate(protocol) if workdir.run["supervised"] else cell.probe(protocol)
+    protocol = Protocol(Workdir(job.workdir.path), dataclasses.replace(target, data_dir=data_dir))
+    return scoring.score(protocol, cell.probe)[0]
 
 
 def markdown(cells: list[dict[str, Any]]) -> str:

@@ -36,6 +36,8 @@ class Report(NamedTuple):
     pictures: dict[str, jax.Array]
     # Whether the loss, the gradients and the updated model are all finite.
     finite: jax.Array
+    # The highest signal that any process has received, or 0.
+    signal: jax.Array
 
 
 class Trainer:
@@ -47,13 +49,24 @@ class Trainer:
         self.method = base.abstract(config, face_size)
         self.optimizer = optimizer.create(config)
         self.schedule = optimizer.schedule(config)
-        self.init = jax.jit(self._init, out_shardings=mesh.replicated)
+        self.abstract_state = jax.eval_shape(self._state, *self._split(self.method))
+        self.shardings = jax.tree.map(mesh.for_state, self.abstract_state)
+        self.init = jax.jit(self._init, out_shardings=self.shardings)
+        everywhere: Any = mesh.replicated
+        report = Report(everywhere, mesh.batched, everywhere, everywhere)  # type: ignore[arg-type]
         self.step = jax.jit(
             self._step,
-            in_shardings=(mesh.replicated, mesh.batched),
-            out_shardings=mesh.replicated,
+            in_shardings=(self.shardings, mesh.batched),
+            out_shardings=(self.shardings, report),
             donate_argnums=0,
         )
+
+    @staticmethod
+    def _split(method: base.Method) -> tuple[Arrays, Arrays]:
+        return arrays.of(method, nnx.Param), arrays.of(method, nnx.Not(nnx.Param))
+
+    def _state(self, params: Arrays, statistics: Arrays) -> State:
+        return State(jnp.zeros((), jnp.int32), params, statistics, self.optimizer.init(params))
 
     def _key(self, stream: int) -> jax.Array:
         return jax.random.fold_in(jax.random.key(self.config.seed), stream)
@@ -64,9 +77,7 @@ class Trainer:
         given = {f"encoder.{name}": value for name, value in start.items()}
         method = arrays.bind(method, arrays.of(method) | given)
         method.constrain()
-        params = arrays.of(method, nnx.Param)
-        statistics = arrays.of(method, nnx.Not(nnx.Param))
-        return State(jnp.zeros((), jnp.int32), params, statistics, self.optimizer.init(params))
+        return self._state(*self._split(method))
 
     def gradients(self, state: State, batch: Batch) -> tuple[Arrays, tuple[base.Output, Arrays]]:
         """The gradients, then the method's output and the new running statistics."""
@@ -79,7 +90,11 @@ class Trainer:
         return jax.grad(loss, has_aux=True)(state.params)
 
     def _step(self, state: State, batch: Batch) -> tuple[State, Report]:
-        gradients, (output, statistics) = self.gradients(state, batch)
+        # Gathering the weights first leaves the compiler no reason to move images instead.
+        whole = jax.lax.with_sharding_constraint(state.params, self.mesh.replicated)
+        with jax.sharding.use_abstract_mesh(self.mesh.mesh.abstract_mesh):
+            gradients, (output, statistics) = self.gradients(state._replace(params=whole), batch)
+        gradients = jax.lax.with_sharding_constraint(gradients, self.mesh.replicated)
         updates, optimizer_state = self.optimizer.update(gradients, state.optimizer, state.params)
         method = arrays.bind(self.method, optax.apply_updates(state.params, updates) | statistics)
         method.constrain()
@@ -98,10 +113,14 @@ class Trainer:
         scalars["learning_rate"] = jnp.asarray(self.schedule(state.step))
         return new, Report(
             {name: metrics.Average.from_model_output(value) for name, value in scalars.items()},
-            {name: _thumbnails(pictures) for name, pictures in output.pictures.items()},
+            {name: _thumbnails(p, self.mesh.size) for name, p in output.pictures.items()},
             jnp.isfinite(output.loss + gradient_norm + optax.tree.norm(new.model)),
+            jnp.max(batch.get("signal", 0)),
         )
 
 
-def _thumbnails(pictures: jax.Array) -> jax.Array:
-    return (255 * jnp.clip(pictures[:LOGGED_PICTURES], 0, 1)).astype(jnp.uint8)
+def _thumbnails(pictures: jax.Array, devices: int) -> jax.Array:
+    """Each device's first few pictures, which stay on it."""
+    shape = pictures.shape[1:]
+    first = pictures.reshape(devices, -1, *shape)[:, :LOGGED_PICTURES].reshape(-1, *shape)
+    return (255 * jnp.clip(first, 0, 1)).astype(jnp.uint8)

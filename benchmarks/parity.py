@@ -1,0 +1,99 @@
+"""Shows that gazejax and the PyTorch peer do the same work in float32.
+
+From equal weights and views, losses and gradients must agree to 1e-3: python benchmarks/parity.py
+"""
+
+import re
+import sys
+from unittest import mock
+
+import jax
+import numpy as np
+import torch
+from flax import nnx
+from peer import methods
+from speed import CONFIGS
+
+from gazejax.config import loading
+from gazejax.data import colour, transforms, views
+from gazejax.data_builders.synthetic import render_record
+from gazejax.models import arrays, pretrained
+from gazejax.training.mesh import Mesh
+from gazejax.training.step import Trainer
+
+SIZE, BATCH, TOLERANCE = 64, 16, 1e-3
+RENAMES = [
+    (r"^projector\.hidden\.0", "hidden"),
+    (r"^projector\.norms\.0", "norm"),
+    (r"^projector\.|transformer\.", ""),
+    (r"^decoder\.bias", "decoder.to_rgb.bias"),
+]
+
+
+def for_peer(method, values):
+    """Our parameters, or their gradients, with the peer's names and layouts."""
+    statistics = {name: np.zeros(v.shape) for name, v in arrays.of(method, nnx.BatchStat).items()}
+    backbone = pretrained.timm_tensors(arrays.bind(method, statistics | values).encoder)
+    tensors = {f"encoder.backbone.{key}": value for key, value in backbone.items()}
+    for name, value in values.items():
+        if not name.startswith("encoder.backbone."):
+            if name.endswith("kernel"):
+                axes = (2, 3, 0, 1) if ".ups." in name else (3, 2, 0, 1)
+                value = value.transpose(axes if value.ndim == 4 else (1, 0))
+            for pattern, replacement in RENAMES:
+                name = re.sub(pattern, replacement, name)
+            tensors[pretrained.timm_key(name)] = value
+    return tensors
+
+
+def channels_first(*images):
+    return torch.tensor(np.concatenate(images)).permute(0, 3, 1, 2).contiguous()
+
+
+def differences(name):
+    flags = loading.as_flags({"steps": 1, "batch_size": BATCH, "model.precision": "float32"})
+    config = loading.load(f"{name}:xgaze", flags)
+    trainer = Trainer(config, (SIZE, SIZE), Mesh(jax.devices()[:1]), 1)
+    state = trainer.init(pretrained.backbone_arrays(trainer.method.encoder, "imagenet"))
+    records = [render_record(number, SIZE) for number in range(BATCH)]
+    batch = {
+        "face": np.stack([record.face for record in records]),
+        "eye_corners": np.float32([record.eye_corners for record in records]),
+    }
+    p = loading.load("swat_resnet50").method.p.to_dict() | {"sobel": 0, "noise": 1}
+    shown, turns = jax.jit(lambda x: transforms.two_views(jax.random.key(0), x, p, 0.4))(
+        batch["face"] / 255
+    )
+    with (
+        mock.patch.object(colour, "jitter", lambda *_: views.pair(*shown)),
+        mock.patch.object(transforms, "two_views", lambda *_: (shown, turns)),
+        jax.default_matmul_precision("highest"),
+    ):
+        gradients, (output, _) = jax.device_get(jax.jit(trainer.gradients)(state, batch))
+
+    peer = methods.create(config.to_dict(), (SIZE, SIZE))
+    weights, ours = (for_peer(trainer.method, v) for v in (jax.device_get(state.params), gradients))
+    for key, parameter in peer.named_parameters():
+        parameter.data.copy_(torch.tensor(np.array(weights[key])))
+    assert sum(p.numel() for p in peer.parameters()) == sum(g.size for g in gradients.values())
+    other = (
+        channels_first(views.eyes(batch)) if "beca" in name else torch.tensor(np.concatenate(turns))
+    )
+    loss = peer(channels_first(*shown), other)
+    loss.backward()
+    pairs = [(ours[key].ravel(), p.grad.numpy().ravel()) for key, p in peer.named_parameters()]
+    got, expected = map(np.concatenate, zip(*pairs, strict=True))
+    return abs(output.loss / loss.item() - 1), np.linalg.norm(got - expected) / np.linalg.norm(
+        expected
+    )
+
+
+if __name__ == "__main__":
+    worst = 0
+    for name in CONFIGS:
+        loss, gradients = differences(name)
+        print(
+            f"{name}: the losses differ by {loss:.1e}, the gradients by {gradients:.1e}", flush=True
+        )
+        worst = max(worst, loss, gradients)
+    sys.exit(int(not worst < TOLERANCE))

@@ -1,0 +1,1 @@
+"""The same methods in PyTorch, on timm and torchvision, for the speed benchmark alone."""

@@ -1,0 +1,86 @@
+"""The one head that a run predicts with: its own, or else a ridge fitted on its labels."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+from ml_collections import ConfigDict
+
+from gazejax import checkpoints, cluster
+from gazejax.data import splits
+from gazejax.data.record import full_name
+from gazejax.data_builders.build import open_dataset
+from gazejax.errors import GazeError
+from gazejax.evaluation import features, heads
+from gazejax.methods.supervised import Supervised
+from gazejax.workdir import Workdir
+
+FILE = "head.json"
+# More labels would not improve a linear head, and would not fit in memory at 2,048 features.
+MOST_LABELS = 20_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Fitted:
+    """`crop` says how the faces that it was fitted on were cut."""
+
+    head: heads.Heads
+    crop: dict[str, Any]
+    labels: int
+
+
+def fit(workdir: Workdir, name: str | None = None, data_dir: str | None = None) -> Fitted:
+    """Fits a ridge on the labels of the run's training subjects, or of another dataset."""
+    data = ConfigDict(workdir.config.data.to_dict())
+    if name and full_name(name) != full_name(data.name):
+        data.name, data.split = name, "none"
+    dataset = open_dataset(data.name, data_dir or workdir.run["data_dir"])
+    loader = features.loader_for(workdir, dataset, "gaze")
+    rows = loader.usable(splits.split(dataset, data).train)
+    rows = rows[splits.draw_shots(len(rows), max(min(len(rows), MOST_LABELS), 2), 0)[0]]
+    embedded = features.Labelled(workdir, loader)(rows)
+    head = heads.fit_gaze(embedded[None], dataset.index["gaze"][rows][None], "ridge")
+    return Fitted(head, dataset.crop(rows), len(rows))
+
+
+def save(workdir: Workdir, fitted: Fitted) -> None:
+    if workdir.run["supervised"]:
+        raise GazeError(f"{workdir.path} trained its own head, and predicts with that.")
+    stored = {
+        "checkpoint": checkpoints.identity(workdir),
+        "crop": fitted.crop,
+        "labels": fitted.labels,
+    }
+    values = {name: value.tolist() for name, value in dataclasses.asdict(fitted.head).items()}
+    workdir.write_json(FILE, stored | values)
+
+
+def is_saved(workdir: Workdir) -> bool:
+    stored = workdir.read_json(FILE) if (workdir.path / FILE).exists() else {}
+    return all(cluster.gather(stored.get("checkpoint") == checkpoints.identity(workdir)))
+
+
+def own(workdir: Workdir) -> Fitted:
+    """A supervised run's head."""
+    if not workdir.run["supervised"]:
+        raise GazeError(f"{workdir.path} trained no gaze head. Use `gazejax probe`.")
+    method = checkpoints.load_method(workdir)
+    assert isinstance(method, Supervised)
+    return Fitted(heads.Heads(*method.affine_head()), workdir.crop, workdir.run["train_images"])
+
+
+def load(workdir: Workdir, data_dir: str | None = None) -> Fitted:
+    """Where the newest checkpoint has no saved head, this fits one from the records."""
+    if workdir.run["supervised"]:
+        return own(workdir)
+    if is_saved(workdir):
+        stored = workdir.read_json(FILE)
+        head = heads.Heads(np.array(stored["weights"]), np.array(stored["bias"]))
+        return Fitted(head, stored["crop"], stored["labels"])
+    try:
+        return fit(workdir, data_dir=data_dir)
+    except GazeError as error:
+        raise GazeError(
+            f"{workdir.path} has no gaze head, and none could be fitted. {error}\n"
+            "Fit one on labelled records with `gazejax fit --workdir=W --dataset=NAME`."
+        ) from error

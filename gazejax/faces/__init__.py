@@ -1,0 +1,1 @@
+"""From uncropped photos and videos to the crops that a model reads."""

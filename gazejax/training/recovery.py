@@ -1,0 +1,48 @@
+"""A training state as a checkpoint's parts, and back from the newest one that is whole."""
+
+import sys
+import time
+
+import jax
+import numpy as np
+
+from gazejax import checkpoints, cluster
+from gazejax.models.arrays import Arrays
+from gazejax.training.step import State, Trainer
+from gazejax.workdir import Workdir
+
+
+def parts_of(state: State) -> dict[str, Arrays]:
+    leaves = jax.tree.leaves_with_path(state.optimizer)
+    optimizer = {jax.tree_util.keystr(path, simple=True, separator="."): v for path, v in leaves}
+    return {"model": state.model, "optimizer": optimizer}
+
+
+def restore(trainer: Trainer, workdir: Workdir) -> State:
+    """Unreadable checkpoints are moved aside, once an older one has proved good."""
+    like, unreadable = trainer.abstract_state, {}
+    names = parts_of(like)
+    for step in reversed(workdir.steps()):
+        try:
+            parts = checkpoints.load(workdir, step, names)
+            break
+        except checkpoints.Unreadable as error:
+            unreadable[step] = error
+    else:
+        raise checkpoints.Unreadable(
+            f"{unreadable[max(unreadable)]}\nNo older one can be read either. Nothing was changed."
+        )
+    cluster.check_same(step, f"checkpoints in {workdir.path}")
+    for damaged, reason in unreadable.items() if cluster.is_lead() else ():
+        aside = workdir.path / "damaged" / f"{damaged}-{time.strftime('%Y%m%dT%H%M%S')}"
+        aside.parent.mkdir(exist_ok=True)
+        (workdir.checkpoints / str(damaged)).rename(aside)
+        print(f"{reason}\nMoved it to {aside}. Going on from step {step}.", file=sys.stderr)
+    optimizer = [parts["optimizer"][name] for name in names["optimizer"]]
+    state = State(
+        np.array(step, np.int32),  # type: ignore[arg-type]
+        {name: parts["model"][name] for name in like.params},
+        {name: parts["model"][name] for name in like.statistics},
+        jax.tree.unflatten(jax.tree.structure(like.optimizer), optimizer),
+    )
+    return trainer.mesh.place(state)

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# Runs a command on a TPU slice of a GKE cluster, as a JobSet that restarts after preemption.
+# Set IMAGE (with gazejax[tpu,gcs] installed), ACCELERATOR, TOPOLOGY and HOSTS; NAME and CHIPS
+# (a host) are optional.
+#   launch/jobset.sh [--dry-run] pretrain --config=... --workdir=gs://... --data_dir=gs://...
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "$0")/common.sh"
+
+[[ ${IMAGE-} && ${ACCELERATOR-} && ${TOPOLOGY-} && ${HOSTS-} =~ ^[0-9]+$ && $# -ge 1 ]] || usage
+# Kubernetes expands $(NAME) in a command, and reads $$ as $.
+command=$(python3 -c 'import json, sys; print(json.dumps(sys.argv[1:]).replace("$", "$$"))' \
+    gazejax "$@" --distributed)
+
+manifest="apiVersion: jobset.x-k8s.io/v1alpha2
+kind: JobSet
+metadata:
+  name: ${NAME:-gazejax}
+  annotations:
+    alpha.jobset.sigs.k8s.io/exclusive-topology: cloud.google.com/gke-nodepool
+spec:
+  failurePolicy:
+    maxRestarts: 100
+  replicatedJobs:
+    - name: slice
+      replicas: 1
+      template:
+        spec:
+          parallelism: $HOSTS
+          completions: $HOSTS
+          backoffLimit: 0
+          template:
+            spec:
+              restartPolicy: Never
+              terminationGracePeriodSeconds: 120
+              nodeSelector:
+                cloud.google.com/gke-tpu-accelerator: $ACCELERATOR
+                cloud.google.com/gke-tpu-topology: $TOPOLOGY
+              containers:
+                - name: gazejax
+                  image: $IMAGE
+                  command: $command
+                  resources:
+                    limits:
+                      google.com/tpu: ${CHIPS:-4}"
+
+if [[ $dry_run ]]; then
+    printf "kubectl apply -f - <<'END'\n%s\nEND\n" "$manifest"
+else
+    kubectl apply -f - <<<"$manifest"
+fi
