@@ -90,7 +90,7 @@ class BeCaInfoMSE(nn.Module):
         """`views` holds every first view, then every second."""
         z, count = self.encoder(views), len(eyes)
         projected, decoded = self.projection(z).float(), self.decoder(z)
-        with torch.autocast(z.device.type, enabled=False):
+        with torch.autocast("cuda" if z.is_cuda else "cpu", enabled=False):
             own = torch.arange(2 * count, device=z.device)
             unit = F.normalize(projected)
             logits = (unit @ unit.T / self.options["temperature"]).masked_fill(
@@ -116,7 +116,7 @@ class SwAT(nn.Module):
 
     def forward(self, views, turns):
         z = self.output(self.norm(self.hidden(self.encoder(views))).relu()).float()
-        with torch.autocast(z.device.type, enabled=False):
+        with torch.autocast("cuda" if z.is_cuda else "cpu", enabled=False):
             first, second = turns.chunk(2)
             points = (second @ first).repeat(2, 1, 1) @ turns.mT @ z.reshape(len(z), 2, -1)
             scores = (F.normalize(points.flatten(1)) @ self.prototypes.T).unflatten(0, (2, -1))

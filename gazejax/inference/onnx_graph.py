@@ -74,6 +74,8 @@ class _Graph:
             fixed = all(isinstance(n, int) for n in step.outvars[0].aval.shape)
             if name in _CALLS:
                 outputs = self.run(step.params[_CALLS[name]], inputs)
+            elif name == "split":
+                outputs = self._split(inputs[0], **step.params)
             elif fixed and not any(isinstance(value, str) for value in inputs):
                 # Folded here, the runtime can merge each BatchNorm into its convolution.
                 outputs = [np.asarray(step.primitive.bind(*inputs, **step.params))]
@@ -138,6 +140,10 @@ class _Graph:
                 }
                 return self._window("MaxPool", x, **{k: p[key][1:3] for k, key in keys.items()})
         raise GazeError(f"This model uses JAX's {name}, which the ONNX export does not know.")
+
+    def _split(self, x: Value, sizes: Sequence[int], axis: int) -> list[Value]:
+        edges = itertools.pairwise(itertools.accumulate(sizes, initial=0))
+        return [self.add("Slice", x, _ints([a]), _ints([b]), _ints([axis])) for a, b in edges]
 
     def _product(self, step: Any, a: Value, b: Value) -> str:
         """A matrix product with leading batch axes, as `matmul` gives."""

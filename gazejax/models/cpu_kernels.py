@@ -6,6 +6,7 @@ kernels (k, k, C, O), with PyTorch's padding of k // 2.
 """
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -29,12 +30,16 @@ _INPUT, _KERNEL, _OUTPUT = (
 )
 
 
+# Layers of one shape are then traced and differentiated once.
+@functools.partial(jax.jit, static_argnums=2)
 def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     size, _, channels, _ = kernel.shape
     # Winograd's transforms pay off on wide layers only, and need float32's precision.
     tiled = min(x.shape[1:3]) >= 4 and channels >= 32 and x.dtype == jnp.float32
     if size == 3 and stride == 1 and tiled:
         return _winograd(x, kernel)
+    if size == 3 and stride == 1 and x.shape[1] == 2:
+        return _two_rows(x, kernel)
     return _unfolded(x, kernel, stride)
 
 
@@ -51,8 +56,28 @@ def _taps(x: jax.Array, size: int, stride: int, fill: float = 0) -> list[jax.Arr
 
 
 def _unfolded(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    windows = jnp.concatenate(_taps(x, len(kernel), stride), -1)
-    return matmul(windows, kernel.reshape(-1, kernel.shape[-1]))
+    if x.shape[-1] < 8 and len(kernel) > 1:
+        # With few channels, copying whole rows of a window at once is what keeps this fast.
+        height, pad = x.shape[1], len(kernel) // 2
+        rows = jax.lax.optimization_barrier(_row_windows(x, len(kernel), stride))
+        rows = jnp.pad(rows, ((0, 0), (pad, pad), (0, 0), (0, 0)))
+        taps = [rows[:, i : i + height : stride] for i in range(len(kernel))]
+    else:
+        taps = _taps(x, len(kernel), stride)
+    return matmul(jnp.concatenate(taps, -1), kernel.reshape(-1, kernel.shape[-1]))
+
+
+def _row_windows(x: jax.Array, size: int, stride: int) -> jax.Array:
+    width = x.shape[2]
+    x = jnp.pad(x, ((0, 0), (0, 0), (size // 2, size // 2), (0, 0)))
+    return jnp.concatenate([x[:, :, j : j + width : stride] for j in range(size)], -1)
+
+
+def _two_rows(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """A map two pixels high, whose rows each skip the third of the kernel that meets padding."""
+    windows = _row_windows(x, 3, 1).swapaxes(1, 2).reshape(x.shape[0], x.shape[2], -1)
+    halves = (half.reshape(-1, kernel.shape[-1]) for half in (kernel[1:], kernel[:2]))
+    return jnp.stack([matmul(windows, half) for half in halves], 1)
 
 
 @jax.custom_vjp
@@ -63,8 +88,13 @@ def matmul(x: jax.Array, weights: jax.Array) -> jax.Array:
 def _matmul_backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, ...]:
     x, weights = saved
     rows, g = x.reshape(-1, x.shape[-1]), g.reshape(-1, g.shape[-1])
+    if len(rows) >= 2**14:
+        # Transposing this many rows takes longer than the product. In parts, it stays in cache.
+        parts = math.gcd(len(x), 1 << int(math.log2(len(rows) / 2048)))
+        left, right = (a.reshape(parts, -1, a.shape[-1]) for a in (rows, g))
+        d_weights = jax.lax.optimization_barrier(left.mT @ right).sum(0)
     # The fast kernel wants a row-major left operand: transpose the narrower of the two.
-    if g.shape[1] < rows.shape[1]:
+    elif g.shape[1] < rows.shape[1]:
         d_weights = jax.lax.optimization_barrier(jax.lax.optimization_barrier(g.T) @ rows).T
     else:
         d_weights = jax.lax.optimization_barrier(rows.T) @ g
@@ -80,10 +110,13 @@ def _transform(matrix: np.ndarray, x: jax.Array) -> jax.Array:
 
 def _input_tiles(x: jax.Array) -> jax.Array:
     """Overlapping 6 x 6 tiles in Winograd's basis, as (36, tiles, C)."""
-    _, height, width, channels = x.shape
-    x = jnp.pad(x, ((0, 0), (1, 1 + -height % 4), (1, 1 + -width % 4), (0, 0)))
-    tiles = [x[:, i : i + height : 4, j : j + width : 4] for i in range(6) for j in range(6)]
-    return _transform(_INPUT, jnp.stack(tiles).reshape(36, -1, channels))
+    batch, height, width, channels = x.shape
+    x = jnp.pad(x, ((0, 0), (1, 3 + -height % 4), (1, 3 + -width % 4), (0, 0)))
+    # A tile is a 4 x 4 block, with two rows of the block below and two columns of the next.
+    x = x.reshape(batch, -1, 4, x.shape[2] // 4, 4, channels).transpose(2, 4, 0, 1, 3, 5)
+    x = jnp.concatenate([x[:, :, :, :-1], x[:2, :, :, 1:]], 0)
+    x = jnp.concatenate([x[:, :, :, :, :-1], x[:, :2, :, :, 1:]], 1)
+    return _transform(_INPUT, x.reshape(36, -1, channels))
 
 
 def _untile(tiles: jax.Array, shape: tuple[int, ...]) -> jax.Array:
@@ -94,13 +127,10 @@ def _untile(tiles: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     return y[:, :height, :width]
 
 
-def _kernel_tiles(kernel: jax.Array) -> jax.Array:
-    return _transform(_KERNEL, kernel.reshape(9, *kernel.shape[2:]))
-
-
+@jax.jit
 def _winograd_forward(x: jax.Array, kernel: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    tiles = _input_tiles(x)
-    return _untile(tiles @ _kernel_tiles(kernel), x.shape), (tiles, kernel)
+    tiles, kernel = _input_tiles(x), _transform(_KERNEL, kernel.reshape(9, *kernel.shape[2:]))
+    return _untile(tiles @ kernel, x.shape), (tiles, kernel)
 
 
 @jax.custom_vjp
@@ -108,13 +138,26 @@ def _winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
     return _winograd_forward(x, kernel)[0]
 
 
+@jax.jit
 def _winograd_backward(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array, ...]:
     tiles, kernel = saved
     products = jax.ShapeDtypeStruct((*tiles.shape[:2], g.shape[-1]), g.dtype)
     (d_products,) = jax.linear_transpose(lambda p: _untile(p, g.shape), products)(g)
     d_kernel = _transform(_KERNEL.T, jnp.einsum("ptc,pto->pco", tiles, d_products))
-    # Another convolution, since autodiff's scatter of 36 strided slices is slow.
-    return _winograd(g, kernel[::-1, ::-1].swapaxes(2, 3)), d_kernel.reshape(kernel.shape)
+    batch, height, width, _ = g.shape
+    dx = _transform(_INPUT.T.copy(), d_products @ kernel.mT)
+    dx = dx.reshape(6, 6, batch, -(-height // 4), -(-width // 4), -1).transpose(2, 3, 0, 4, 1, 5)
+    dx = _add_overlaps(_add_overlaps(dx, 1), 3)
+    dx = dx.reshape(batch, 4 * dx.shape[1], 4 * dx.shape[3], -1)[:, 1 : height + 1, 1 : width + 1]
+    return dx, d_kernel.reshape(3, 3, *kernel.shape[1:])
+
+
+def _add_overlaps(tiles: jax.Array, axis: int) -> jax.Array:
+    """(..., n, 6, ...) tiles -> (..., n + 1, 4, ...) blocks, in one pass, unlike autodiff's."""
+    own, shared = jnp.split(tiles, [4], axis + 1)
+    before, after = [(0, 0)] * axis, [(0, 0)] * (4 - axis)
+    own = jnp.pad(own, [*before, (0, 1), (0, 0), *after])
+    return own + jnp.pad(shared, [*before, (1, 0), (0, 2), *after])
 
 
 _winograd.defvjp(_winograd_forward, _winograd_backward)

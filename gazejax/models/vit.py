@@ -44,11 +44,15 @@ class Block(nnx.Module):
         self.fc1 = layers.Linear(WIDTH, 4 * WIDTH, rngs)
         self.fc2 = layers.Linear(4 * WIDTH, WIDTH, rngs)
 
-    def __call__(self, x: jax.Array) -> jax.Array:
-        qkv = self.qkv(self.norm1(x)).reshape(*x.shape[:2], 3, HEADS, -1)
-        query, key, value = qkv.transpose(2, 0, 3, 1, 4)
+    def __call__(self, x: jax.Array, kept: int | None = None) -> jax.Array:
+        """Only the first `kept` tokens are computed, though they attend to all."""
+        query, key, value = (
+            part.reshape(*x.shape[:2], HEADS, -1).swapaxes(1, 2)
+            for part in jnp.split(self.qkv(self.norm1(x)), 3, -1)
+        )
+        x, query = x[:, :kept], query[:, :, :kept] * query.shape[-1] ** -0.5
         scores = jnp.matmul(query, key.swapaxes(2, 3), preferred_element_type=jnp.float32)
-        weights = jax.nn.softmax(scores * query.shape[-1] ** -0.5).astype(value.dtype)
+        weights = jax.nn.softmax(scores).astype(value.dtype)
         x = x + self.proj((weights @ value).swapaxes(1, 2).reshape(x.shape))
         hidden = self.fc1(self.norm2(x))
         # The exact GELU, which the imported weights were trained with.
@@ -62,11 +66,11 @@ class Transformer(nnx.Module):
         self.blocks = nnx.List([Block(dtype, rngs) for _ in range(depth)])
         self.norm = layer_norm(dtype, rngs)
 
-    def __call__(self, tokens: jax.Array) -> jax.Array:
+    def __call__(self, tokens: jax.Array, kept: int | None = None) -> jax.Array:
         tokens = tokens.astype(jnp.float32)
-        for block in self.blocks:
+        for block in self.blocks[:-1]:
             tokens = block(tokens)
-        return self.norm(tokens)
+        return self.norm(self.blocks[-1](tokens, kept))
 
 
 class ViT(nnx.Module):
@@ -82,13 +86,15 @@ class ViT(nnx.Module):
         self.pos_embed = nnx.Param(token_init(rngs.params(), (positions, WIDTH)))
         self.transformer = Transformer(12, dtype, rngs)
 
-    def tokens(self, x: jax.Array, visible: jax.Array | None = None) -> jax.Array:
+    def tokens(
+        self, x: jax.Array, visible: jax.Array | None = None, kept: int | None = None
+    ) -> jax.Array:
         """The class token and the patches' tokens: all, or those at the (N, K) indices."""
         patches = self.patch_embed(to_patches(x)) + self.pos_embed[1:]
         if visible is not None:
             patches = jnp.take_along_axis(patches, visible[..., None], 1)
         first = jnp.broadcast_to(self.cls_token[...] + self.pos_embed[0], (x.shape[0], 1, WIDTH))
-        return self.transformer(jnp.concatenate([first, patches], 1))
+        return self.transformer(jnp.concatenate([first, patches], 1), kept)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        return self.tokens(x)[:, 0]
+        return self.tokens(x, kept=1)[:, 0]

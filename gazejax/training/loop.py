@@ -78,6 +78,8 @@ def _run(
         def save(step: int) -> None:
             parts = trainer.mesh.fetch(recovery.parts_of(state))
             if logs:
+                if not all(np.isfinite(value).all() for value in parts["model"].values()):
+                    raise _NonFinite(step)
                 logs.flush()
                 writer.save(step, parts)
 

@@ -34,7 +34,7 @@ class State(NamedTuple):
 class Report(NamedTuple):
     scalars: dict[str, metrics.Average]
     pictures: dict[str, jax.Array]
-    # Whether the loss, the gradients and the updated model are all finite.
+    # Whether the loss and the gradients are finite.
     finite: jax.Array
     # The highest signal that any process has received, or 0.
     signal: jax.Array
@@ -114,7 +114,7 @@ class Trainer:
         return new, Report(
             {name: metrics.Average.from_model_output(value) for name, value in scalars.items()},
             {name: _thumbnails(p, self.mesh.size) for name, p in output.pictures.items()},
-            jnp.isfinite(output.loss + gradient_norm + optax.tree.norm(new.model)),
+            jnp.isfinite(output.loss + gradient_norm),
             jnp.max(batch.get("signal", 0)),
         )
 
