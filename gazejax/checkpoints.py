@@ -126,13 +126,6 @@ def load(workdir: Workdir, step: int, like: dict[str, Arrays]) -> dict[str, Arra
     return parts
 
 
-def identity(workdir: Workdir) -> str:
-    """Tells the newest checkpoint from any other, also after its directory is copied."""
-    step = workdir.final_step()
-    stamp = (workdir.checkpoints / str(step) / "_CHECKPOINT_METADATA").read_bytes()
-    return f"{step}-{zlib.crc32(stamp):08x}"
-
-
 def load_method(workdir: Workdir) -> base.Method:
     """The newest checkpoint's model, ready for inference, whatever devices wrote it."""
     method = base.abstract(workdir.config, workdir.face_size)

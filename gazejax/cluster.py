@@ -9,9 +9,7 @@ import traceback
 from collections.abc import Iterator
 from typing import Any
 
-import jax
 import numpy as np
-from jax.experimental import multihost_utils
 
 from gazejax.errors import GazeError
 
@@ -22,6 +20,8 @@ HEARTBEAT_SECONDS = 30
 @contextlib.contextmanager
 def joined(coordinator: str | None, processes: int | None, index: int | None) -> Iterator[None]:
     """Joins the given job. With no coordinator, JAX asks Slurm, Kubernetes or the TPU pod."""
+    import jax
+
     given: dict[str, Any] = {}
     if (coordinator, processes, index) != (None, None, None):
         if coordinator is None or processes is None or index is None:
@@ -55,12 +55,20 @@ def joined(coordinator: str | None, processes: int | None, index: int | None) ->
         os._exit(1)
 
 
+def _place() -> tuple[int, int]:
+    # A process that has joined a job has imported JAX. Any other is spared that wait.
+    jax = sys.modules.get("jax")
+    if jax is None or not jax.distributed.is_initialized():
+        return 0, 1
+    return jax.process_index(), jax.process_count()
+
+
 def size() -> int:
-    return jax.process_count() if jax.distributed.is_initialized() else 1
+    return _place()[1]
 
 
 def index() -> int:
-    return jax.process_index() if jax.distributed.is_initialized() else 0
+    return _place()[0]
 
 
 def is_lead() -> bool:
@@ -72,6 +80,8 @@ def gather(value: int) -> list[int]:
     """Every process's 32-bit value. It returns once they have all called it."""
     if size() == 1:
         return [value]
+    from jax.experimental import multihost_utils
+
     return multihost_utils.process_allgather(np.int32(value)).tolist()
 
 

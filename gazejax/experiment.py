@@ -18,7 +18,7 @@ from gazejax.data.pipeline import Loader, Sampler
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
 from gazejax.evaluation import fitted, scoring
-from gazejax.evaluation.features import Embedder
+from gazejax.evaluation.embedder import Embedder
 from gazejax.evaluation.online import OnlineProbe
 from gazejax.evaluation.probe import Probe
 from gazejax.evaluation.protocol import Protocol, Target
@@ -72,7 +72,7 @@ def train_and_evaluate(
     cluster.check_same((resume.fields(config, ()), run["dataset_digest"]), "configs or records")
     trainer = Trainer(config, face_size, mesh, sampler.per_epoch)
     if work.steps():
-        start, seen = {}, work.run["seen_subjects"]
+        start, seen = arrays.Arrays(), work.run["seen_subjects"]
     else:
         start, seen = _starting_point(config, method)
         splits.refuse_seen(dataset, split, seen)

@@ -1,6 +1,7 @@
 """Process-wide settings. The command line makes them; importing gazejax never does."""
 
 import ctypes
+import gc
 import os
 import platform
 import sys
@@ -27,6 +28,8 @@ def configure() -> None:
     # Orbax would log pages of tracebacks for a failure that we report in one message.
     absl_logging.set_verbosity(absl_logging.FATAL)
     sys.unraisablehook = _report_unraisable
+    # Tracing makes millions of objects, which the collector would scan again and again.
+    gc.set_threshold(100_000, 10, 10)
     if platform.libc_ver()[0] == "glibc":
         # XLA allocates a CPU step's buffers anew each time. Left alone, malloc hands them back
         # to the kernel, and every step pays for the page faults again.

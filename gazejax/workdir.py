@@ -3,6 +3,7 @@
 import functools
 import json
 import os
+import zlib
 from typing import Any
 
 from etils import epath
@@ -75,6 +76,12 @@ class Workdir:
         if not (self.run and self.steps()):
             raise GazeError(f"{self.path} has no checkpoint yet.")
         return self.steps()[-1]
+
+    def checkpoint_identity(self) -> str:
+        """Tells the newest checkpoint from any other, also after the directory is copied."""
+        step = self.final_step()
+        stamp = (self.checkpoints / str(step) / "_CHECKPOINT_METADATA").read_bytes()
+        return f"{step}-{zlib.crc32(stamp):08x}"
 
     def finished(self) -> bool:
         return bool(self.steps()) and self.final_step() == self.config.steps

@@ -17,7 +17,7 @@ from gazejax import experiment  # noqa: E402
 from gazejax.config import loading  # noqa: E402
 from gazejax.data_builders.base import Options  # noqa: E402
 from gazejax.data_builders.build import build  # noqa: E402
-from gazejax.evaluation import features  # noqa: E402
+from gazejax.evaluation import embedder  # noqa: E402
 from gazejax.models import encoder  # noqa: E402
 from gazejax.training.mesh import Mesh  # noqa: E402
 
@@ -34,7 +34,7 @@ def small_world(tmp_path_factory):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
         patch.setitem(encoder.BACKBONES, "tiny", tiny.BACKBONE)
-        for module in (experiment, features):
+        for module in (experiment, embedder):
             patch.setattr(module, "Mesh", functools.partial(Mesh, jax.devices()[:1]))
         yield
 

@@ -75,4 +75,5 @@ def test_the_readmes_command_on_two_devices(data_dir, tmp_path, monkeypatch):
     assert "demo on synthetic faces" in lines[0] and "on 2 cpu device" in done.stdout
     result = json.loads(lines[-1])
     assert Path(result["workdir"]).parent == tmp_path / "runs"
+    assert "Best and worst" in (Path(result["workdir"]) / "report.html").read_text()
     assert 0 < result["error_deg"] < 1.2 * result["constant_error_deg"]

@@ -11,7 +11,7 @@ from PIL import Image
 from gazejax import checkpoints, cli, geometry
 from gazejax.data import splits
 from gazejax.data.dataset import Dataset
-from gazejax.evaluation import analysis, features
+from gazejax.evaluation import analysis, embedder, features
 from gazejax.evaluation.protocol import Protocol, Target
 from gazejax.models import arrays
 from gazejax.workdir import Workdir
@@ -40,7 +40,7 @@ def test_a_probe_needs_only_the_work_directory_and_embeds_once(
     assert named == ["fold 1 of 5", "face", 100, 0, 50, 20]
     assert np.mean(list(result["error_by_subject"].values())) == pytest.approx(result["error_deg"])
 
-    monkeypatch.setattr(features, "Embedder", None)
+    monkeypatch.setattr(embedder, "Embedder", None)
     assert gazejax("probe", "--workdir", workdir, "--shots=50", "--seed=1") != result
     everything = gazejax("probe", "--workdir", workdir, "--shots=all", "--head=l1")
     assert (everything["shots"], everything["draws"]) == (400, 1)
@@ -48,9 +48,11 @@ def test_a_probe_needs_only_the_work_directory_and_embeds_once(
     assert posed["error_deg"] < 0.85 * posed["constant_error_deg"]
 
 
-def test_features_are_the_encoders_own_whatever_the_padding(workdir):
+@pytest.mark.parametrize("limit", [1000, 100])
+def test_features_are_the_encoders_own_whatever_the_padding(limit, workdir, monkeypatch):
+    monkeypatch.setattr(features, "EMBEDDED_WHOLE", limit)
     protocol = Protocol(Workdir(workdir), Target())
-    rows = np.array([0, 250, 499])
+    rows = np.array([499, 0, 250, 0])
     expected = checkpoints.load_method(protocol.workdir).encoder(
         protocol.loader(rows)["face"] / 255
     )

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
 
-import grain
 import numpy as np
 
 from gazejax.data.dataset import Faces
@@ -80,6 +79,8 @@ def prefetch(load: Callable[[int], T], start: int, stop: int) -> Iterator[Iterat
     if start >= stop:
         yield iter(())
         return
+    import grain  # It imports JAX, which a probe of cached features does not need.
+
     threads = min(os.cpu_count() or 1, 16)
     options = grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 2)
     iterator = iter(grain.MapDataset.range(start, stop).map(load).to_iter_dataset(options))

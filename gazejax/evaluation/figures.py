@@ -63,7 +63,10 @@ def tsne(analysis: dict[str, Any]) -> Figure:
     figure, panels = _panels(2)
     points, gaze = (np.reshape(analysis["tsne"][name], (-1, 2)) for name in ("points", "gaze_deg"))
     for panel, values, angle in zip(panels, gaze.T, ("pitch", "yaw"), strict=True):
-        figure.colorbar(panel.scatter(*points.T, c=values, s=5), label=f"gaze {angle} (degrees)")
+        figure.colorbar(
+            panel.scatter(*points.T, c=values, s=8, cmap="coolwarm"),
+            label=f"gaze {angle} (degrees)",
+        )
         panel.set(xticks=[], yticks=[])
     return figure
 

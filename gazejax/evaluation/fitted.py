@@ -47,7 +47,7 @@ def save(workdir: Workdir, fitted: Fitted) -> None:
     if workdir.run["supervised"]:
         raise GazeError(f"{workdir.path} trained its own head, and predicts with that.")
     stored = {
-        "checkpoint": checkpoints.identity(workdir),
+        "checkpoint": workdir.checkpoint_identity(),
         "crop": fitted.crop,
         "labels": fitted.labels,
     }
@@ -57,7 +57,7 @@ def save(workdir: Workdir, fitted: Fitted) -> None:
 
 def is_saved(workdir: Workdir) -> bool:
     stored = workdir.read_json(FILE) if (workdir.path / FILE).exists() else {}
-    return all(cluster.gather(stored.get("checkpoint") == checkpoints.identity(workdir)))
+    return all(cluster.gather(stored.get("checkpoint") == workdir.checkpoint_identity()))
 
 
 def own(workdir: Workdir) -> Fitted:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gazejax import geometry
-from gazejax.evaluation.features import Embedder
+from gazejax.evaluation.embedder import Embedder
 from gazejax.evaluation.probe import Probe
 from gazejax.models.arrays import Arrays
 

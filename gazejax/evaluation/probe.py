@@ -46,10 +46,10 @@ class Probe:
                 return protocol.features(rows)
             if not index["has_head_pose"][rows].all():
                 raise GazeError(f"Not every image of {protocol.dataset.name} has a head pose.")
-            return np.hstack([protocol.features(rows), index["head_pose"][rows]])
+            return np.concatenate([protocol.features(rows), index["head_pose"][rows]], -1)
 
         gaze = index["gaze"][pool[drawn]]
-        predictions = self.fit_predict(inputs(pool)[drawn], gaze, inputs(protocol.test))
+        predictions = self.fit_predict(inputs(pool[drawn]), gaze, inputs(protocol.test))
         result = protocol.result(predictions, protocol.dataset.subjects(pool))
         counts = {"shots": self.shots or len(pool), "draws": len(predictions)}
         return result | dataclasses.asdict(self) | counts, predictions

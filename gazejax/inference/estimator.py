@@ -3,6 +3,7 @@
 import dataclasses
 
 import cv2
+import jax.numpy as jnp
 import numpy as np
 
 from gazejax import geometry
@@ -80,7 +81,7 @@ class Estimator:
     def _input(self, crop: crops.Crop) -> np.ndarray:
         if not self.model.encoder.reads_eyes:
             return crop.face[None]
-        eyes = views.cut_eyes(crop.face[None].astype(np.float32), crop.eye_corners[None])
+        eyes = views.cut_eyes(jnp.float32(crop.face[None]), jnp.float32(crop.eye_corners[None]))
         return np.asarray(eyes).round().astype(np.uint8)
 
 

@@ -66,7 +66,7 @@ class _Graph:
 
         def read(atom: Any) -> Value:
             if isinstance(atom, core.Literal):
-                return np.asarray(atom.val, atom.aval.dtype)
+                return np.asarray(atom.val, atom.aval.dtype)  # type: ignore[attr-defined]
             return known[atom]
 
         for step in jaxpr.eqns:

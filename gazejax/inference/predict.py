@@ -22,8 +22,8 @@ from gazejax.inference.estimator import Estimator, Gaze, overlay
 CSV_FILE, OVERLAY_MARK = "predictions.csv", ".gaze"
 _ANGLES, _VECTOR = ("pitch_deg", "yaw_deg"), ("gaze_x", "gaze_y", "gaze_z")
 _BOX = ("box_x", "box_y", "box_width", "box_height")
-COLUMNS = ("file", "frame", "time_s", "face", "status", *_ANGLES, *_VECTOR, *_BOX)
-COLUMNS += ("focal_length_px", "problem")
+_WHERE = ("file", "frame", "time_s", "face", "status")
+COLUMNS = (*_WHERE, *_ANGLES, *_VECTOR, *_BOX, "focal_length_px", "problem")
 Row = dict[str, Any]
 
 

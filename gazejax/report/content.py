@@ -19,7 +19,7 @@ EXAMPLES = 8
 _PICTURE_ORDER = ("view", "second_view", "target", "reconstruction")
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class Run:
     """Where the run cannot be evaluated, `problem` says why."""
 

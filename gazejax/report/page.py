@@ -1,6 +1,12 @@
 """Lays runs out side by side on one page."""
 
+from collections.abc import Callable
+from typing import Any
+
 import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from gazejax.evaluation import figures
 from gazejax.report import content
@@ -25,10 +31,20 @@ def render(workdirs: list[Workdir], data_dir: str | None = None, faces: bool = T
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
+
+    def drawn(figure: Figure) -> str:
+        return content.data_url(figures.png(figure), "png")
+
+    def chart(draw: Callable[[dict[str, Any]], Figure], run: content.Run) -> str:
+        own_colour = cycler(color=[figures.colour(runs.index(run))])
+        with matplotlib.rc_context({"axes.prop_cycle": own_colour}):
+            return drawn(draw(run.analysis))
+
     page = templates.get_template("page.html").render(
         runs=runs,
         fields=fields,
         figures=figures,
-        drawn=lambda figure: content.data_url(figures.png(figure), "png"),
+        drawn=drawn,
+        chart=chart,
     )
     return page.encode(errors="replace")

@@ -46,7 +46,7 @@ class Mesh:
 
     def own_share(self, rows: np.ndarray) -> np.ndarray:
         """The part of a global batch that lies on this process's devices."""
-        parts = self.batched.addressable_devices_indices_map(rows.shape).values()
+        parts: Any = self.batched.addressable_devices_indices_map(rows.shape).values()
         return np.concatenate([rows[part] for part in sorted(parts, key=lambda p: p[0].start)])
 
     def shard(self, own_share: dict[str, np.ndarray]) -> dict[str, jax.Array]:
