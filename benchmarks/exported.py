@@ -42,7 +42,8 @@ with tempfile.TemporaryDirectory() as folder:
             np.abs(session.run(None, {"faces": face})[0] - model.predict(face)).max()
         )
         print(
-            f"{backbone}: {size / 1e6:.0f} MB; {milliseconds(model.predict, face):.0f} ms in gazejax, "
+            f"{backbone}: {size / 1e6:.0f} MB; "
+            f"{milliseconds(model.predict, face):.0f} ms in gazejax, "
             f"{milliseconds(session.run, None, {'faces': face}):.0f} ms in onnxruntime; "
             f"{apart:.0e} degrees apart",
             flush=True,

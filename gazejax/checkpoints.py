@@ -5,6 +5,7 @@ no save waits on a dead host, and any mesh reads any checkpoint.
 """
 
 import concurrent.futures
+import contextlib
 import zlib
 from typing import Any
 
@@ -101,7 +102,9 @@ class Writer:
 
     def _remove_unfinished(self) -> None:
         for folder in self._workdir.checkpoints.glob(_UNFINISHED):
-            folder.rmtree(missing_ok=True)
+            # A failed save's threads may still be writing there. The next save tries again.
+            with contextlib.suppress(OSError):
+                folder.rmtree()
 
 
 def _cause(error: Exception) -> str:

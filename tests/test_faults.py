@@ -77,10 +77,11 @@ def test_kills_and_a_full_disk_end_on_the_same_bits(command, unbroken, tmp_path)
         run.ends_with(1)
     assert f"last good checkpoint, of step {newest(tmp_path)}, is kept" in run.text(2)
     assert "File too large" in run.text(2) and "Traceback" not in run.text(2), run.text(2)
-    assert len(Workdir(tmp_path).steps()) >= 3 and not saving(tmp_path)
+    assert len(Workdir(tmp_path).steps()) >= 3
 
     cli.main(command(tmp_path, checkpoint_every=100))
     np.testing.assert_equal(weights(tmp_path), weights(unbroken))
+    assert not saving(tmp_path)
     assert [entry["step"] for entry in Workdir(tmp_path).metrics()] == [*range(1, STEPS + 1)]
 
 

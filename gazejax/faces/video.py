@@ -19,7 +19,7 @@ class Video:
         if not self._capture.isOpened():
             raise GazeError("it is not a video that can be read")
         self.length = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)
-        self.rate = self._capture.get(cv2.CAP_PROP_FPS)
+        self.rate = self._capture.get(cv2.CAP_PROP_FPS) or 30
 
     @property
     def seconds(self) -> float:

@@ -22,7 +22,7 @@ def _gaze_function(model: Model) -> Callable[[jax.Array], jax.Array]:
 
     def gaze(faces: jax.Array) -> jax.Array:
         with layers.portable():
-            outputs = model.features(values, faces, grey) @ weights + bias
+            outputs = jnp.dot(model.features(values, faces, grey), weights, precision="highest") + bias
         return geometry.angles_of(outputs, jnp) if outputs.shape[1] == 3 else outputs
 
     return gaze

@@ -45,7 +45,8 @@ class Model:
         images = views.to_float(faces)
         if grey:  # A model that has never seen colour gets none.
             images = jnp.broadcast_to(colour.grey(images), images.shape)
-        return arrays.bind(self.encoder, values)(images)
+        with jax.default_matmul_precision("highest"):
+            return arrays.bind(self.encoder, values)(images)
 
     def embed(self, faces: ArrayLike) -> np.ndarray:
         """(N, D) float32 features."""
