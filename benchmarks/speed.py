@@ -17,6 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from gazejax import runtime
+
 CONFIGS = ("beca_infomse_vit_tiny", "beca_infomse_resnet18", "swat_resnet50")
 CASES = {f"{config}_{size}": (config, size) for size in (224, 64) for config in CONFIGS}
 # By size: the batch, and the steps in a timed turn.
@@ -24,6 +26,7 @@ CPU_TURNS = {224: (16, 1), 64: (64, 2)}
 GPU_TURNS = {224: (256, 10), 64: (512, 20)}
 # What gazejax asks of glibc's allocator, for the tuned peer.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
+ALLOCATOR |= {"GLIBC_TUNABLES": runtime.TUNABLES}
 
 
 class Contestant:
@@ -123,7 +126,9 @@ def run_case(name, args, folder, torch, on_gpu):
             if form == "gazejax":
                 where = [f"--workdir={workdir}", f"--data_dir={data}"]
                 command = ["gazejax", "pretrain", f"--config={method}:xgaze", *flags, *where]
-            it = Contestant(command, workdir, caches | (ALLOCATOR if form == "tuned" else {}))
+            it = Contestant(
+                command, workdir, caches | (ALLOCATOR if form == "tuned" and not on_gpu else {})
+            )
             stack.callback(it.process.wait)
             stack.callback(it.send, signal.SIGKILL)
             contestants[form], first_entry[form] = it, it.next_entry()[1] - it.started

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import importlib.util
 import os
 import platform
 import sys
@@ -11,6 +12,10 @@ from absl import logging as absl_logging
 
 # From glibc's malloc.h.
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
+# The thread cache keeps slivers beside a freed block, which then never fits the same request again:
+# with it, the heap grows to seven steps' buffers. Huge pages make the page faults fewer.
+TUNABLES = "glibc.malloc.tcache_count=0:glibc.malloc.hugetlb=1"
+_AS_MODULE = (["-m", "gazejax"], ["-m", "gazejax.main"])
 
 
 def _report_unraisable(event: Any) -> None:
@@ -30,10 +35,27 @@ def configure() -> None:
     sys.unraisablehook = _report_unraisable
     # Tracing makes millions of objects, which the collector would scan again and again.
     gc.set_threshold(100_000, 10, 10)
-    if platform.libc_ver()[0] == "glibc":
-        # XLA allocates a CPU step's buffers anew each time. Left alone, malloc hands them back
-        # to the kernel, and every step pays for the page faults again.
-        mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_MAX, 0)
-        mallopt(_M_TRIM_THRESHOLD, -1)
-        mallopt(_M_ARENA_MAX, 1)
+    if platform.libc_ver()[0] == "glibc" and _cpu_only():
+        _keep_memory()
+
+
+def _cpu_only() -> bool:
+    plugins = any(map(importlib.util.find_spec, ("jax_plugins", "libtpu")))
+    return not plugins or os.environ.get("JAX_PLATFORMS") == "cpu"
+
+
+def _keep_memory() -> None:
+    """XLA allocates a CPU step's buffers anew each time.
+
+    Left alone, malloc hands them back to the kernel, and every step pays for the page faults again.
+    """
+    started_as = [os.path.basename(word) for word in sys.orig_argv[1:3]]
+    own_program = started_as[:1] == ["gazejax"] or started_as in _AS_MODULE
+    if own_program and "GLIBC_TUNABLES" not in os.environ:
+        # glibc reads these only when a program starts.
+        environment = os.environ | {"GLIBC_TUNABLES": TUNABLES}
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], environment)
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, -1)
+    mallopt(_M_ARENA_MAX, 1)

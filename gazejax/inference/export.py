@@ -22,7 +22,9 @@ def _gaze_function(model: Model) -> Callable[[jax.Array], jax.Array]:
 
     def gaze(faces: jax.Array) -> jax.Array:
         with layers.portable():
-            outputs = jnp.dot(model.features(values, faces, grey), weights, precision="highest") + bias
+            outputs = (
+                jnp.dot(model.features(values, faces, grey), weights, precision="highest") + bias
+            )
         return geometry.angles_of(outputs, jnp) if outputs.shape[1] == 3 else outputs
 
     return gaze
