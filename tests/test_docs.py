@@ -45,7 +45,8 @@ def test_adding_a_method(data_dir, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_commands_and_links(page):
     text = page.read_text()
-    lines = re.findall(r"^(?:    )?gazejax (\w+ .*)$", text, re.MULTILINE)
+    code = "".join(re.findall(r"```sh\n[^`]*|\n    .*", text))
+    lines = re.findall(r"^ *gazejax (\w+ .*)$", code, re.MULTILINE)
     for line in lines + re.findall(r"\| `gazejax (\w+ .*?)`", text):
         if "CONFIG" not in line:
             words = shlex.split(re.sub(r"[][]", "", line), comments=True)
