@@ -53,6 +53,11 @@ def test_a_mistake_ends_in_one_message_and_writes_nothing(flags, message, data_d
     assert not list(tmp_path.iterdir())
 
 
+def test_the_last_value_of_a_field_wins():
+    flags = ["--config.data.size=(32, 32)", "--config.data.size=(48, 48)"]
+    assert loading.load("beca_vit_tiny", flags).data.size == (48, 48)
+
+
 def test_a_batch_must_divide_over_the_mesh():
     with pytest.raises(GazeError, match="12 does not divide over 8 devices"):
         Mesh().check_batch(12)

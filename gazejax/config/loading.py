@@ -56,6 +56,12 @@ def _parse(arguments: list[str]) -> ConfigDict:
     return holder.value
 
 
+def _last_of_each(overrides: list[str] | tuple[str, ...]) -> list[str]:
+    """ml-collections would join two values of a tuple field into one."""
+    names = [override.partition("=")[0] for override in overrides]
+    return [o for i, o in enumerate(overrides) if "=" not in o or names[i] not in names[i + 1 :]]
+
+
 def load(spec: str, overrides: list[str] | tuple[str, ...] = ()) -> ConfigDict:
     """For example, load("beca_vit_tiny:xgaze", ["--config.data.fold=2"])."""
     name, colon, preset = spec.partition(":")
@@ -69,7 +75,7 @@ def load(spec: str, overrides: list[str] | tuple[str, ...] = ()) -> ConfigDict:
                 close = difflib.get_close_matches(field, known, 1)
                 hint = f" Did you mean {close[0]}?" if close else ""
                 raise GazeError(f"The config has no field {field}.{hint}")
-        config = _parse([flag, *overrides])
+        config = _parse([flag, *_last_of_each(overrides)])
     except (flags.Error, OSError, TypeError) as error:
         cause = error.__cause__ or error.__context__
         raise GazeError(str(cause if isinstance(cause, GazeError) else error)) from error
