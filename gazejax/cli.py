@@ -30,6 +30,12 @@ def _shots(text: str) -> int:
     return 0 if text == "all" else int(text)
 
 
+def _seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("give a whole number of 0 or more")
+    return int(text)
+
+
 def _cluster_flags(add: Add) -> None:
     add("--distributed", action="store_true", help="join a Slurm, Kubernetes or TPU pod job")
     add("--coordinator", metavar="HOST:PORT", help="or join the job whose process 0 is there")
@@ -60,6 +66,7 @@ def _probe_flags(add: Add) -> None:
     add("--seed", type=int, default=0, help="of the draws (default: 0)")
     add("--head", choices=("ridge", "l1"), default="ridge", help="l1 is the paper's")
     add("--head_pose", action="store_true", help="give the head the head pose too")
+    add("--picked", action="store_true", help="use the labels that `select` picks, not random ones")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -98,12 +105,21 @@ def _parser() -> argparse.ArgumentParser:
     add("--shots", type=_shots, help='how many labels to train on, or "all"')
 
     _target_flags(verb(commands.evaluate))
+    _probe_flags(verb(commands.calibrate))
     _probe_flags(verb(commands.analyze))
 
     add = verb(commands.report)
     add("workdirs", nargs="+", metavar="WORKDIR")
     add("--output", default="report.html", help="default: report.html")
     add("--no_faces", action="store_true", help="leave out every picture of a face, for sharing")
+
+    add = verb(commands.select)
+    _cluster_flags(add)
+    add("--workdir", required=True)
+    add("--count", type=int, default=25, help="how many images, from 2 to 500 (default: 25)")
+    add("--dataset", metavar="NAME[/CROP]", help="pick from it (default: the run's own)")
+    add("--seed", type=_seed, default=0, help="default: 0")
+    add("--output", default="to_label.csv", help="default: to_label.csv")
 
     add = verb(commands.fit)
     _cluster_flags(add)
@@ -118,6 +134,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--camera", metavar="FILE", help="a calibration: OpenCV's XML or YAML, or Camera.mat")
     add("--cropped", action="store_true", help="each picture is one face, cut as in training")
     add("--landmarks", metavar="FILE", help=_LANDMARKS)
+    add("--person", metavar="DIR", help="calibrate on one person's pictures and their labels.csv")
     add("--no_overlays", action="store_true", help="write only the CSV file")
 
     add = verb(commands.export)

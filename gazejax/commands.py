@@ -74,6 +74,17 @@ def evaluate(args: Namespace) -> Result:
     return _shown(scoring.by_own_head(_protocol(args))[0])
 
 
+def calibrate(args: Namespace) -> Result:
+    """Measure what 1 to 9 labelled images of each unseen person gain."""
+    from gazejax.evaluation import calibration, scoring
+
+    protocol = _protocol(args)
+    result, predictions = scoring.score(protocol, _probe(args))
+    result = _shown(result) | calibration.measure(protocol, predictions, args.draws, args.seed)
+    print(calibration.summary(result))
+    return result
+
+
 def analyze(args: Namespace) -> Result:
     """Draw error by angle and by person, t-SNE, and the curves of training."""
     from gazejax.evaluation import analysis, figures, scoring
@@ -100,6 +111,23 @@ def report(args: Namespace) -> Result:
     return {"output": str(output)}
 
 
+def select(args: Namespace) -> Result:
+    """Pick which images to label, and write them as the rows of a labels.csv."""
+    from gazejax import cluster
+    from gazejax.errors import GazeError
+    from gazejax.evaluation import fitted, labelling
+    from gazejax.workdir import Workdir
+
+    workdir, output = Workdir(args.workdir), Path(args.output).expanduser()
+    if any(cluster.gather(output.exists())):
+        raise GazeError(f"{output} exists, and may hold labels. Give another --output.")
+    dataset, rows = fitted.training_side(workdir, args.dataset, args.data_dir)
+    sources = labelling.choose(workdir, dataset, rows, args.count, args.seed)
+    labelling.write(output, sources)
+    print(f"Wrote {len(sources)} images of {dataset.name} to {output}, the most useful first.")
+    return {"images": sources, "dataset": dataset.name, "output": str(output)}
+
+
 def fit(args: Namespace) -> Result:
     """Fit and save the head that predict and export use."""
     from gazejax.evaluation import fitted
@@ -117,16 +145,20 @@ def predict(args: Namespace) -> Result:
     from gazejax.errors import GazeError
     from gazejax.faces import landmarks
     from gazejax.faces.camera import Camera
-    from gazejax.inference import predict
+    from gazejax.inference import personal, predict
     from gazejax.inference.estimator import Estimator
     from gazejax.inference.model import Model
 
     if bool(args.cropped) + bool(args.camera) + bool(args.focal_length) > 1:
         raise GazeError("Give only one of --cropped, --camera and --focal_length.")
     inputs = predict.find(args.files)
+    samples = args.person and personal.read_samples(Path(args.person).expanduser())
     camera = Camera.read(Path(args.camera).expanduser()) if args.camera else None
     detector = None if args.cropped else landmarks.detector(args.landmarks)
     estimator = Estimator(Model(args.workdir, args.data_dir), detector, camera, args.focal_length)
+    if samples:
+        personal.calibrate(estimator, samples)
+        print(f"Calibrated on {len(samples)} picture(s). Every face is taken for that person.")
     assumed = not (args.cropped or camera or args.focal_length)
     if assumed:
         print("Assuming a focal length of each picture's longer side. --focal_length sets it.")
@@ -209,7 +241,7 @@ def _protocol(args: Namespace) -> "Protocol":
 def _probe(args: Namespace) -> "Probe":
     from gazejax.evaluation.probe import Probe
 
-    return Probe(args.shots, args.draws, args.seed, args.head, args.head_pose)
+    return Probe(args.shots, args.draws, args.seed, args.head, args.head_pose, args.picked)
 
 
 def _shown(result: Result) -> Result:

@@ -54,7 +54,9 @@ def train_and_evaluate(
     supervised = "gaze" in method.needs
     # A few labels may repeat within a batch. A self-supervised loss would take them for negatives.
     repeats = -(-config.batch_size // len(rows)) if supervised else 1
-    sampler = Sampler(np.tile(rows, repeats), config.batch_size, config.seed)
+    sampled = np.tile(rows, repeats)
+    people = dataset.index["subject"][sampled] if method.by_person else None
+    sampler = Sampler(sampled, config.batch_size, config.seed, people, method.group)
     if config.steps is None:
         config.steps = config.epochs * sampler.per_epoch
 
@@ -65,6 +67,7 @@ def train_and_evaluate(
         "face_size": face_size,
         "crop": dataset.crop(rows),
         "supervised": supervised,
+        "mirrored": method.encoder.spec.mirrored,
         "train_images": len(rows),
         "train_subjects": dataset.subjects(rows),
     }
@@ -96,7 +99,7 @@ def _evaluate(work: Workdir, dataset: Dataset, split: splits.Split, probe: Probe
     supervised = work.run["supervised"]
     has_gaze = dataset.index["has_gaze"]
     labels = has_gaze[split.train].sum()
-    if not supervised and labels >= 2 and not fitted.is_saved(work):
+    if not supervised and labels >= 2 and not fitted.saved(work):
         fitted.save(work, fitted.fit(work))
     enough = supervised or labels >= max(probe.shots, 2)
     if not (enough and has_gaze[split.test].any()):

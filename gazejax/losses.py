@@ -79,6 +79,31 @@ def info_mse(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
     return _diagonal_cross_entropy(info_mse_logits(prediction, target, c))
 
 
+def info_mse_in_groups(prediction: ArrayLike, target: ArrayLike, c: ArrayLike) -> jax.Array:
+    """InfoMSE on (groups, K, ...) arrays. Only a sample's own group gives its negatives."""
+    logits = -_squared_distances(prediction, target) / c
+    return jax.vmap(_diagonal_cross_entropy)(logits).mean()
+
+
+def match_in_groups(first: ArrayLike, second: ArrayLike) -> jax.Array:
+    """Each of two (groups, K, D) estimates must lie nearest to its partner within its group."""
+    return (info_mse_in_groups(first, second, 1) + info_mse_in_groups(second, first, 1)) / 2
+
+
+def _squared_distances(first: ArrayLike, second: ArrayLike) -> jax.Array:
+    """(groups, K, K) distances, up to a constant in each row."""
+    a, b = (x.reshape(*x.shape[:2], -1) for x in map(_float32, (first, second)))
+    centre = jax.lax.stop_gradient(b.mean(1, keepdims=True))
+    a, b = a - centre, b - centre
+    return jnp.sum(b * b, -1)[:, None] - 2 * jax.vmap(pairwise_dot)(a, b)
+
+
+def variance_of_group_means(z: ArrayLike) -> jax.Array:
+    """The mean square of (groups, K, D) features' group means, less what chance gives K draws."""
+    z = _float32(z)
+    return jnp.mean(jnp.square(z.mean(1)) - z.var(1, ddof=1) / z.shape[1])
+
+
 def sinkhorn(scores: ArrayLike, epsilon: float, iterations: int) -> jax.Array:
     """(B, K) codes whose rows sum to 1 and that share the batch out evenly. No gradient flows."""
     # exp(scores / epsilon) would overflow, so the scaling is done on logarithms.

@@ -50,6 +50,11 @@ class Workdir:
         """How the training faces were cut. Release 0.1.0 did not always record these two."""
         return {"size": self.face_size[1], "grey": False} | self.run["crop"]
 
+    @property
+    def mirrored(self) -> bool:
+        """Whether the features are half even and half odd. Before release 0.3.0 none were."""
+        return self.run.get("mirrored", False)
+
     @functools.cached_property
     def config(self) -> ConfigDict:
         assert self.run  # Its checks come first.

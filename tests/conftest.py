@@ -34,6 +34,7 @@ def small_world(tmp_path_factory):
         patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
         patch.setitem(encoder.BACKBONES, "tiny", tiny.BACKBONE)
+        patch.setitem(encoder.BACKBONES, "tiny_mirrored", tiny.MIRRORED)
         for module in (experiment, embedder):
             patch.setattr(module, "Mesh", functools.partial(Mesh, jax.devices()[:1]))
         yield

@@ -18,7 +18,13 @@ from gazejax.training.mesh import Mesh
 def test_a_shipped_config_loads_with_every_preset(path):
     for preset, fields in defaults.PRESETS.items():
         assert loading.load(f"{path.stem}:{preset}").data.name == fields["data.name"]
-    assert base.abstract(loading.load(str(path)), (64, 64)).encoder.features in (16, 192, 512, 2048)
+    assert base.abstract(loading.load(str(path)), (64, 64)).encoder.features in (
+        4,
+        16,
+        192,
+        512,
+        2048,
+    )
 
 
 def test_the_papers_presets_keep_the_papers_values():

@@ -13,6 +13,7 @@ from gazejax.data.dataset import Faces
 from gazejax.models import decoders, encoder, layers
 
 BACKBONE = encoder.Backbone("", depths=(1,))
+MIRRORED = encoder.Backbone("", depths=(1,), mirrored=True)
 
 
 class LinearDecoder(nnx.Module):

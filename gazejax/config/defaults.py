@@ -85,9 +85,10 @@ def _fields() -> dict[str, Any]:
 
 def learning_rate(backbone: str, preset: str) -> float:
     """BeCa's base rate, or the short schedules' rate."""
+    is_vit = backbone.startswith("vit")
     if preset in SHORT_PRESETS:
-        return 3e-4 if backbone == "vit_tiny" else 1.5e-3
-    return 1.5e-4 if backbone == "vit_tiny" else 4e-4
+        return 3e-4 if is_vit else 1.5e-3
+    return 1.5e-4 if is_vit else 4e-4
 
 
 def data_for(dataset: str) -> ConfigDict:

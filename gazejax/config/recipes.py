@@ -1,4 +1,4 @@
-"""The papers' methods and schedules, each written once for all backbones."""
+"""The methods and their schedules, each written once for all backbones."""
 
 from typing import Any
 
@@ -42,6 +42,35 @@ def beca(backbone: str, preset: str, **changes: Any) -> ConfigDict:
 
 def beca_infomse(backbone: str, preset: str) -> ConfigDict:
     return beca(backbone, preset, gamma=0.0, beta=0.01)
+
+
+def gazejax(backbone: str, preset: str) -> ConfigDict:
+    """Our own recipe. It was tuned on the Columbia band, and other presets take it as it is."""
+    method = {
+        "name": "gazejax",
+        "group": 8,
+        "by_person": True,
+        "info_mse": 1.0,
+        "halves": 1.0,
+        "turn": 1.0,
+        "identity": 0.3,
+        "align": 3.0,
+        "shift": 0.016,
+        "scale": 0.05,
+        "jitter": 0.4,
+    }
+    head_rate, backbone_rate = 6e-3, 3e-4 if backbone == "vit_tiny" else 1e-3
+    recipe = {
+        "batch_size": 32,
+        "epochs": 20,
+        "model.features": 4,
+        "optimizer.learning_rate": head_rate,
+        "optimizer.backbone_share": backbone_rate / head_rate,
+        "optimizer.scale_by_batch": False,
+    }
+    short = {"steps": 1200, "checkpoint_every": 500, "probe.every": 500}
+    tuned = {preset: recipe | (short if preset in SHORT_PRESETS else {})}
+    return make(f"{backbone}_mirrored", preset, method, tuned=tuned)
 
 
 def barlow_twins(backbone: str, preset: str) -> ConfigDict:

@@ -2,8 +2,8 @@
 
 import functools
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -15,9 +15,11 @@ from gazejax import geometry
 from gazejax.data import record
 from gazejax.errors import GazeError
 
+T = TypeVar("T")
+
 
 class Dataset:
-    """`index` maps each field of the record but the pixels, and `split`, to one array."""
+    """`index` maps each field of the record but pixels and source, and `split`, to one array."""
 
     def __init__(self, name: str, data_dir: epath.PathLike | None = None):
         self.name = record.full_name(name)
@@ -59,12 +61,18 @@ class Dataset:
 
     def images(self, rows: Sequence[int] | np.ndarray, field: str = "face") -> list[np.ndarray]:
         """The decoded `face`, or stored `eyes`, of these rows."""
+        return self._read(rows, field, record.decode_jpeg)
+
+    def sources(self, rows: Sequence[int] | np.ndarray) -> list[str]:
+        """The file, row or frame that each of these rows was built from."""
+        return self._read(rows, "source", bytes.decode)
+
+    def _read(
+        self, rows: Sequence[int] | np.ndarray, field: str, decode: Callable[[bytes], T]
+    ) -> list[T]:
         try:
             examples = map(tf_example_pb2.Example.FromString, self._shards.__getitems__(list(rows)))
-            return [
-                record.decode_jpeg(example.features.feature[field].bytes_list.value[0])
-                for example in examples
-            ]
+            return [decode(e.features.feature[field].bytes_list.value[0]) for e in examples]
         except Exception as error:  # ArrayRecord, protobuf and OpenCV each raise their own.
             raise GazeError(
                 f"The records in {self.path} are damaged: {error}. Build {self.name} again."

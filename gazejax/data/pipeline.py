@@ -15,8 +15,14 @@ T = TypeVar("T")
 _WITHOUT_EYES = " SwAT, SimCLR and BeCa with --config.method.target=face do without them."
 
 
+def person_numbers(subjects: np.ndarray, fewest: int = 32) -> np.ndarray:
+    """Each row's person, from 1. All who have too few images for statistics of their own are 0."""
+    _, person, counts = np.unique(subjects, return_inverse=True, return_counts=True)
+    return np.where(counts[person] < fewest, 0, person + 1).astype(np.int32)
+
+
 class Loader:
-    """Reads rows into a batch: `face`, and what `needs` names of "eyes" and "gaze".
+    """Reads rows into a batch: `face`, and what `needs` names of "eyes", "gaze" and "person".
 
     A label that was not asked for never reaches the step, so it cannot leak.
     """
@@ -24,7 +30,9 @@ class Loader:
     def __init__(self, faces: Faces, needs: Collection[str]):
         self.faces, self.dataset = faces, faces.dataset
         eye_field = "eyes" if self.dataset.index["has_eyes"].any() else "eye_corners"
-        self.fields = [eye_field if need == "eyes" else need for need in sorted(needs)]
+        stored = sorted(set(needs) - {"person"})
+        self.fields = [eye_field if need == "eyes" else need for need in stored]
+        self._people = person_numbers(self.dataset.index["subject"]) if "person" in needs else None
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """The rows that have every needed field."""
@@ -47,6 +55,8 @@ class Loader:
             batch["eye_corners"] = self.faces.eye_corners(rows)
         if "gaze" in self.fields:
             batch["gaze"] = self.dataset.index["gaze"][rows]
+        if self._people is not None:
+            batch["person"] = self._people[rows]
         return batch
 
 
@@ -54,23 +64,47 @@ class Sampler:
     """The rows of each step, shuffled anew each epoch. The step is the whole data state.
 
     An epoch drops its remainder, so no image meets itself in a batch as a false negative.
+    Given each row's `people`, a batch is made of runs of `group` rows that show one person.
+    People with fewer images than that share their runs.
     """
 
-    def __init__(self, rows: np.ndarray, batch_size: int, seed: int):
-        if batch_size > len(rows):
+    def __init__(
+        self,
+        rows: np.ndarray,
+        batch_size: int,
+        seed: int,
+        people: np.ndarray | None = None,
+        group: int = 1,
+    ):
+        self.batch_size, self._seed, self._group = batch_size, seed, group
+        self._pools = [rows] if people is None else _by_person(rows, people, group)
+        count = sum(len(pool) // group * group for pool in self._pools)
+        if batch_size > count:
+            grouped = f" in whole groups of {group}" if group > 1 else ""
             raise GazeError(
-                f"batch_size is {batch_size}, but there are only {len(rows)} training images. "
+                f"batch_size is {batch_size}, but there are only {count} training images{grouped}. "
                 "Lower --config.batch_size."
             )
-        self.batch_size = batch_size
-        self.per_epoch = len(rows) // batch_size
-        self._order = functools.lru_cache(4)(
-            lambda epoch: np.random.default_rng([seed, epoch]).permutation(rows)
-        )
+        self.per_epoch = count // batch_size
+        self._order = functools.lru_cache(4)(self._shuffled)
+
+    def _shuffled(self, epoch: int) -> np.ndarray:
+        generator, group = np.random.default_rng([self._seed, epoch]), self._group
+        shuffled = [generator.permutation(p)[: len(p) // group * group] for p in self._pools]
+        if len(shuffled) == 1:
+            return shuffled[0]
+        return generator.permutation(np.concatenate(shuffled).reshape(-1, group)).ravel()
 
     def __getitem__(self, step: int) -> np.ndarray:
         epoch, position = divmod(step, self.per_epoch)
         return self._order(epoch)[position * self.batch_size : (position + 1) * self.batch_size]
+
+
+def _by_person(rows: np.ndarray, people: np.ndarray, fewest: int) -> list[np.ndarray]:
+    """Each person's rows. Those of everyone with under `fewest` come as one."""
+    person = person_numbers(people, fewest)
+    order = np.argsort(person, kind="stable")
+    return np.split(rows[order], np.flatnonzero(np.diff(person[order])) + 1)
 
 
 @contextlib.contextmanager

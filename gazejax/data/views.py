@@ -36,20 +36,30 @@ def _sampling_weights(centre: jax.Array, step: jax.Array, outputs: int, inputs: 
     step = step[..., None, None]
     offsets = jnp.arange(outputs)[:, None] - (outputs - 1) / 2
     positions = jnp.clip(centre[..., None, None] + step * offsets, 0, inputs - 1)
-    weights = jnp.maximum(1 - jnp.abs(positions - jnp.arange(inputs)) / jnp.maximum(step, 1), 0)
+    reach = jnp.maximum(jnp.abs(step), 1)
+    weights = jnp.maximum(1 - jnp.abs(positions - jnp.arange(inputs)) / reach, 0)
     return weights / weights.sum(-1, keepdims=True)
+
+
+def cut(
+    images: jax.Array, centres: jax.Array, steps: jax.Array, size: tuple[int, int]
+) -> jax.Array:
+    """(N, P, *size, C) upright patches about (N, P, 2) centres, with (N, P, 2) pixels a step.
+
+    Both are (x, y). A negative step mirrors its patch.
+    """
+    down = _sampling_weights(centres[..., 1], steps[..., 1], size[0], images.shape[1])
+    across = _sampling_weights(centres[..., 0], steps[..., 0], size[1], images.shape[2])
+    # Two small matrix products: a gather would be slow on a TPU.
+    strips = jnp.einsum("neyh,nhwc->neywc", down, images)
+    return jnp.einsum("nexw,neywc->neyxc", across, strips)
 
 
 def cut_eyes(faces: jax.Array, corners: jax.Array, width: float = EYE_WIDTH) -> jax.Array:
     """(N, 72, 60, 3): the image-left eye's patch above the image-right eye's."""
     centres, widths = eye_boxes(corners, width)
-    step = widths / EYE_SIZE[1]
-    down = _sampling_weights(centres[..., 1], step, EYE_SIZE[0], faces.shape[1])
-    across = _sampling_weights(centres[..., 0], step, EYE_SIZE[1], faces.shape[2])
-    # Two small matrix products: a gather would be slow on a TPU.
-    strips = jnp.einsum("neyh,nhwc->neywc", down, faces)
-    eyes = jnp.einsum("nexw,neywc->neyxc", across, strips)
-    return eyes.reshape(len(faces), -1, EYE_SIZE[1], 3)
+    steps = jnp.broadcast_to(widths[..., None] / EYE_SIZE[1], centres.shape)
+    return cut(faces, centres, steps, EYE_SIZE).reshape(len(faces), -1, EYE_SIZE[1], 3)
 
 
 def eyes(batch: Batch, width: float = EYE_WIDTH) -> jax.Array:

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gazejax import geometry
 from gazejax.data.record import Record
 from gazejax.data_builders import base
 from gazejax.errors import GazeError
@@ -30,9 +29,8 @@ class Cutter:
             raise base.Excluded("they show several faces" if found else "no face was found")
         camera = Camera.assumed(image.shape)
         crop = crops.cut(image, found[0], camera, self.recipe)
-        if gaze is not None:  # The crop may have levelled the head.
-            turn = crop.rotation @ crops.towards_lens(camera, found[0]).T
-            gaze = geometry.vector_to_angles(turn @ geometry.angles_to_vector(gaze))
+        if gaze is not None:
+            gaze = crops.turned_label(gaze, crop, camera, found[0])
         return Record(crop.face, subject, gaze, crop.head_pose, crop.eye_corners)
 
 

@@ -42,6 +42,11 @@ class Row:
         return value
 
 
+def path_as_text(name: str) -> str:
+    """The same path, in a form that no spreadsheet takes for a formula."""
+    return f"./{name}" if name.lstrip()[:1] in "=+-@" else name
+
+
 def _column_name(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text.lower()).strip("_")
 

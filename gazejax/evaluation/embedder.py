@@ -19,7 +19,7 @@ class Embedder:
     """Runs an encoder, which may be abstract, over rows of a dataset on every device."""
 
     def __init__(self, encoder: Encoder, loader: pipeline.Loader, mesh: Mesh):
-        self.loader, self.mesh = loader, mesh
+        self.loader, self.mesh, self.mirrored = loader, mesh, encoder.spec.mirrored
         self.batch_size = mesh.size * 64
 
         @functools.partial(jax.jit, out_shardings=mesh.replicated)

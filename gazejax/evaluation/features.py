@@ -1,5 +1,6 @@
 """A checkpoint's features, computed once and kept in the work directory."""
 
+import functools
 import hashlib
 import io
 
@@ -48,8 +49,13 @@ class Labelled:
         self._workdir, self._loader = workdir, loader
         self._labelled = loader.usable(np.arange(len(loader.dataset)))
 
+    @functools.cached_property
+    def _whole(self) -> np.ndarray:
+        return cached(self._workdir, self._loader, self._labelled)
+
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         # A supervised run is only asked for its test rows.
-        whole = len(self._labelled) <= EMBEDDED_WHOLE and not self._workdir.run["supervised"]
-        embedded = self._labelled if whole else np.unique(rows)
+        if len(self._labelled) <= EMBEDDED_WHOLE and not self._workdir.run["supervised"]:
+            return self._whole[np.searchsorted(self._labelled, rows)]
+        embedded = np.unique(rows)
         return cached(self._workdir, self._loader, embedded)[np.searchsorted(embedded, rows)]

@@ -8,6 +8,7 @@ from ml_collections import ConfigDict
 
 from gazejax import checkpoints, cluster
 from gazejax.data import splits
+from gazejax.data.dataset import Dataset
 from gazejax.data.record import full_name
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
@@ -29,17 +30,26 @@ class Fitted:
     labels: int
 
 
-def fit(workdir: Workdir, name: str | None = None, data_dir: str | None = None) -> Fitted:
-    """Fits a ridge on the labels of the run's training subjects, or of another dataset."""
+def training_side(
+    workdir: Workdir, name: str | None, data_dir: str | None
+) -> tuple[Dataset, np.ndarray]:
+    """The run's dataset and the rows of its training subjects, or another and all of its own."""
     data = ConfigDict(workdir.config.data.to_dict())
     if name and full_name(name) != full_name(data.name):
         data.name, data.split = name, "none"
     dataset = open_dataset(data.name, data_dir or workdir.run["data_dir"])
+    return dataset, splits.split(dataset, data).train
+
+
+def fit(workdir: Workdir, name: str | None = None, data_dir: str | None = None) -> Fitted:
+    """Fits a ridge on the labels of the run's training subjects, or of another dataset."""
+    dataset, rows = training_side(workdir, name, data_dir)
     loader = features.loader_for(workdir, dataset, "gaze")
-    rows = loader.usable(splits.split(dataset, data).train)
+    rows = loader.usable(rows)
     rows = rows[splits.draw_shots(len(rows), max(min(len(rows), MOST_LABELS), 2), 0)[0]]
     embedded = features.Labelled(workdir, loader)(rows)
-    head = heads.fit_gaze(embedded[None], dataset.index["gaze"][rows][None], "ridge")
+    odd = heads.odd_half(embedded.shape[1]) if workdir.mirrored else None
+    head = heads.fit_gaze(embedded[None], dataset.index["gaze"][rows][None], "ridge", odd)
     return Fitted(head, dataset.crop(rows), len(rows))
 
 
@@ -55,9 +65,13 @@ def save(workdir: Workdir, fitted: Fitted) -> None:
     workdir.write_json(FILE, stored | values)
 
 
-def is_saved(workdir: Workdir) -> bool:
+def saved(workdir: Workdir) -> Fitted | None:
+    """The head that was saved for the newest checkpoint."""
     stored = workdir.read_json(FILE) if (workdir.path / FILE).exists() else {}
-    return all(cluster.gather(stored.get("checkpoint") == workdir.checkpoint_identity()))
+    if not all(cluster.gather(stored.get("checkpoint") == workdir.checkpoint_identity())):
+        return None
+    head = heads.Heads(np.array(stored["weights"]), np.array(stored["bias"]))
+    return Fitted(head, stored["crop"], stored["labels"])
 
 
 def own(workdir: Workdir) -> Fitted:
@@ -73,12 +87,8 @@ def load(workdir: Workdir, data_dir: str | None = None) -> Fitted:
     """Where the newest checkpoint has no saved head, this fits one from the records."""
     if workdir.run["supervised"]:
         return own(workdir)
-    if is_saved(workdir):
-        stored = workdir.read_json(FILE)
-        head = heads.Heads(np.array(stored["weights"]), np.array(stored["bias"]))
-        return Fitted(head, stored["crop"], stored["labels"])
     try:
-        return fit(workdir, data_dir=data_dir)
+        return saved(workdir) or fit(workdir, data_dir=data_dir)
     except GazeError as error:
         raise GazeError(
             f"{workdir.path} has no gaze head, and none could be fitted. {error}\n"

@@ -83,7 +83,23 @@ def fit(features: np.ndarray, targets: np.ndarray, solver: str) -> Heads:
     return Heads(weights, fitted.mean(1, keepdims=True) - mean @ weights)
 
 
-def fit_gaze(features: np.ndarray, gaze: np.ndarray, solver: str) -> Heads:
+def odd_half(width: int) -> np.ndarray:
+    """Which of a mirrored encoder's features a flip negates."""
+    return np.arange(width) >= width // 2
+
+
+def fit_gaze(
+    features: np.ndarray, gaze: np.ndarray, solver: str, odd: np.ndarray | None = None
+) -> Heads:
+    """Given which features are `odd`, left and right are read from those, and the rest are not."""
     # Yaw jumps at 180 degrees, which no linear head can follow; a vector does not jump.
     wide = np.abs(gaze[..., 1]).max() > np.pi / 2
-    return fit(features, geometry.angles_to_vector(gaze) if wide else gaze, solver)
+    targets = geometry.angles_to_vector(gaze) if wide else gaze
+    if odd is None:
+        return fit(features, targets, solver)
+    sideways = np.array([True, False, False] if wide else [False, True])
+    of_odd, of_even = (fit(features * used, targets, solver) for used in (odd, ~odd))
+    return Heads(
+        np.where(sideways, of_odd.weights, of_even.weights),
+        np.where(sideways, of_odd.bias, of_even.bias),
+    )

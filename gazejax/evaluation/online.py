@@ -30,6 +30,6 @@ class OnlineProbe:
         fit, scored = self.sides
         probe = Probe(shots=min(100, len(fit)), draws=5)
         drawn = probe.draw(len(fit))
-        features = self.embedder(model, fit)[drawn]
-        predictions = probe.fit_predict(features, gaze[fit[drawn]], self.embedder(model, scored))
+        shots, test = self.embedder(model, fit)[drawn], self.embedder(model, scored)
+        predictions = probe.fit_predict(shots, gaze[fit[drawn]], test, self.embedder.mirrored)
         return {"online_error_deg": float(geometry.angular_error(predictions, gaze[scored]).mean())}

@@ -71,10 +71,11 @@ class Protocol:
 
 def summary(result: dict[str, Any]) -> str:
     spread = f" ± {result['error_std_deg']:.2f}" if result["draws"] > 1 else ""
+    draws = f"{result['draws']} {'picked ' if result.get('picked') else ''}draw(s)"
     return (
         f"{result['shots']}-shot error: {result['error_deg']:.2f}{spread} degrees "
         f"(always answering (0, 0): {result['constant_error_deg']:.2f})\n"
-        f"  {result['head']} head, {result['draws']} draw(s), seed {result['seed']}, checkpoint "
+        f"  {result['head']} head, {draws}, seed {result['seed']}, checkpoint "
         f"{result['step']}; {result['dataset']}/{result['subset']}, {result['split']}: "
         f"{result['count']} images of {len(result['test_subjects'])} unseen people"
     )

@@ -67,6 +67,12 @@ def cut(image: np.ndarray, landmarks: np.ndarray, camera: Camera, recipe: dict[s
     )
 
 
+def turned_label(gaze: np.ndarray, crop: Crop, camera: Camera, landmarks: np.ndarray) -> np.ndarray:
+    """A user's label, whose (0, 0) is into the lens, for a crop that may have levelled the head."""
+    turn = crop.rotation @ towards_lens(camera, landmarks).T
+    return geometry.vector_to_angles(turn @ geometry.angles_to_vector(gaze))
+
+
 def bounds(landmarks: np.ndarray) -> np.ndarray:
     """(x, y, width, height)."""
     return np.concatenate([landmarks.min(0), np.ptp(landmarks, axis=0)])

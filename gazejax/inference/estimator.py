@@ -8,6 +8,7 @@ import numpy as np
 
 from gazejax import geometry
 from gazejax.data import views
+from gazejax.data.dataset import check_proportions, resize
 from gazejax.data_builders import images
 from gazejax.errors import GazeError
 from gazejax.faces import crops
@@ -54,12 +55,26 @@ class Estimator:
         """From image left to right."""
         return self._found(image, self.detector) if self.detector else [self._whole(image)]
 
-    def _whole(self, image: np.ndarray) -> Gaze:
-        face, (height, width) = image, self.model.size
-        if height == width:  # As the folder builder does.
+    def labelled_crop(self, image: np.ndarray, gaze: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """What the model is given of a picture's one face, and its label in the model's frame."""
+        if not self.detector:
+            return self._fitted_whole(image), gaze
+        camera, found = self.camera(image), self.detector(image)
+        if len(found) != 1:
+            raise GazeError(f"it shows {len(found)} faces, not one")
+        landmarks = camera.undistort_points(found[0])
+        crop = crops.cut(camera.undistort(image), landmarks, camera, self.recipe)
+        return self._input(crop)[0], crops.turned_label(gaze, crop, camera, landmarks)
+
+    def _fitted_whole(self, image: np.ndarray) -> np.ndarray:
+        if self.model.size[0] == self.model.size[1]:  # As the folder builder does.
             size = self.recipe["size"]
-            face = images.warp(image, images.whole(image, size), (size, size))
-        angles = self.model.predict(face[None])[0]
+            image = images.warp(image, images.whole(image, size), (size, size))
+        check_proportions(image.shape[:2], self.model.size, "These faces are")
+        return resize(image, self.model.size)
+
+    def _whole(self, image: np.ndarray) -> Gaze:
+        angles = self.model.predict(self._fitted_whole(image)[None])[0]
         vector, extent = geometry.angles_to_vector(angles), np.array(image.shape[1::-1])
         return Gaze(np.array([0, 0, *extent]), extent[None] / 2, angles, vector, vector[:2])
 

@@ -52,7 +52,8 @@ def _stablehlo(model: Model) -> bytes:
 
 def _safetensors(model: Model) -> bytes:
     spec = model.encoder.spec
-    about = {"size": model.size, "mean": spec.mean, "std": spec.std}
+    about: dict[str, object] = {"size": model.encoder.part_size, "mean": spec.mean, "std": spec.std}
+    about["mirrored"] = spec.mirrored
     metadata = {"format": "pt"} | {name: json.dumps(value) for name, value in about.items()}
     return safetensors.numpy.save(pretrained.timm_tensors(model.encoder), metadata)
 

@@ -1,5 +1,6 @@
 """What `gazejax.load` returns."""
 
+import copy
 import functools
 
 import jax
@@ -13,6 +14,7 @@ from gazejax.data import colour, views
 from gazejax.data.dataset import check_proportions, resize
 from gazejax.errors import GazeError
 from gazejax.evaluation import fitted
+from gazejax.evaluation.calibration import Calibration
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
 from gazejax.workdir import Workdir
@@ -35,6 +37,7 @@ class Model:
         self.size: tuple[int, int] = self.encoder.size
         self.values = jax.device_put(arrays.of(self.encoder))
         self._features = jax.jit(self.features, static_argnums=2)
+        self._calibration: Calibration | None = None
 
     @functools.cached_property
     def fitted(self) -> fitted.Fitted:
@@ -54,7 +57,22 @@ class Model:
 
     def predict(self, faces: ArrayLike) -> np.ndarray:
         """(N, 2) pitch and yaw in radians: +pitch is up, and +yaw is towards image left."""
-        return self.fitted.head.gaze(self._embed(faces, self.fitted.crop["grey"]))[0]
+        gaze = self.fitted.head.gaze(self._embed(faces, self.fitted.crop["grey"]))[0]
+        return self._calibration(gaze) if self._calibration else gaze
+
+    def calibrated(self, faces: ArrayLike, gaze: ArrayLike) -> "Model":
+        """A model for one person, from one or more crops of them and their (N, 2) radians."""
+        personal = copy.copy(self)
+        personal._calibration = None
+        predicted, labels = personal.predict(faces), np.asarray(gaze, np.float64)
+        if labels.shape != predicted.shape or not len(labels):
+            raise GazeError(
+                f"Give a pitch and yaw for each of 1 or more faces; got {labels.shape}."
+            )
+        if not (np.abs(labels) <= [np.pi / 2 + 1e-3, np.pi + 1e-3]).all():
+            raise GazeError("Give the gaze in radians: within pi / 2 of pitch, and pi of yaw.")
+        personal._calibration = Calibration.fit(predicted, labels)
+        return personal
 
     def _embed(self, given: ArrayLike, grey: bool) -> np.ndarray:
         faces = np.asarray(given)

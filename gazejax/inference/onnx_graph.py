@@ -36,11 +36,12 @@ _CHANNELS_FIRST, _CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
 class _Graph:
-    def __init__(self, batch_of: str):
+    def __init__(self, batch_of: str, symbol: Any):
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._names = (f"t{number}" for number in itertools.count())
         self._batch = self.add("Shape", batch_of, end=1)
+        self._symbol = symbol
 
     def add(self, operator: str, *inputs: Value, **attributes: Any) -> str:
         output = next(self._names)
@@ -53,10 +54,15 @@ class _Graph:
         return self.constants[-1].name
 
     def shape(self, lengths: Sequence[Any]) -> Value:
-        """The only length that is not known now is the batch's."""
+        """The only length that is not known now is a multiple of the batch's."""
         if all(isinstance(n, int) for n in lengths):
             return _ints(lengths)
-        parts = (_ints([n]) if isinstance(n, int) else self._batch for n in lengths)
+        parts = (
+            _ints([n])
+            if isinstance(n, int)
+            else self.add("Mul", self._batch, _ints([n // self._symbol]))
+            for n in lengths
+        )
         return self.add("Concat", *parts, axis=0)
 
     def run(self, closed: Any, arguments: list[Value]) -> list[Value]:
@@ -114,6 +120,10 @@ class _Graph:
                 return add("Concat", *parts, axis=p["axis"])
             case "slice" if p["strides"] is None or set(p["strides"]) == {1}:
                 return add("Slice", x, _ints(p["start_indices"]), self.shape(p["limit_indices"]))
+            case "rev":
+                axes = _ints(p["dimensions"])
+                last, before_first = np.full_like(axes, -1), np.full_like(axes, -(2**31))
+                return add("Slice", x, last, before_first, axes, last)
             case "gather" if isinstance(others[0], np.ndarray) and others[0].ndim == 1:
                 # With a symbolic batch, JAX writes a plain slice as a gather of one block.
                 start = np.zeros(len(p["slice_sizes"]), np.int64)
@@ -175,7 +185,7 @@ def convert(
     function: Callable[[jax.Array], jax.Array], faces: jax.ShapeDtypeStruct
 ) -> onnx.ModelProto:
     """A model from `faces`, whose first axis is symbolic, to `gaze`."""
-    graph = _Graph(batch_of="faces")
+    graph = _Graph(batch_of="faces", symbol=faces.shape[0])
     (output,) = graph.run(jax.make_jaxpr(function)(faces), ["faces"])
     assert isinstance(output, str)
     graph.nodes.append(helper.make_node("Identity", [output], ["gaze"]))

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from gazejax.data_builders import files, images
+from gazejax.data_builders import files, images, tables
 from gazejax.errors import GazeError
 from gazejax.faces.video import VIDEOS, Video
 from gazejax.inference.estimator import Estimator, Gaze, overlay
@@ -60,15 +60,10 @@ def write(
         table.writeheader()
         for path, name in tqdm(inputs.items(), unit="file", disable=len(inputs) < 2 or None):
             for row in _file_rows(estimator, path, output / name if overlays else None):
-                table.writerow(row | {"file": _as_text(str(path))})
+                table.writerow(row | {"file": tables.path_as_text(str(path))})
                 counts[row["status"]] += 1
     totals = {"faces": counts["ok"], "no_face": counts["no_face"], "failed": counts["failed"]}
     return {"files": len(inputs), **totals, "csv": str(output / CSV_FILE)}
-
-
-def _as_text(name: str) -> str:
-    """The same path, in a form that no spreadsheet takes for a formula."""
-    return f"./{name}" if name.lstrip()[:1] in "=+-@" else name
 
 
 class _Unusable(Exception):

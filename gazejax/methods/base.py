@@ -22,13 +22,16 @@ class Output(NamedTuple):
 class Method(nnx.Module):
     """An encoder, whatever heads train it, and their objective."""
 
+    # A batch comes in runs of this many images. Each shows one person, if `by_person`.
+    group, by_person = 1, False
+
     def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
         self.options = FrozenConfigDict(config.method)
         self.encoder = Encoder(config.model, face_size, rngs)
 
     @property
     def needs(self) -> tuple[str, ...]:
-        """What a batch must hold beside the face: "eyes", "gaze", both or neither."""
+        """What a batch must hold beside the face: any of "eyes", "gaze" and "person"."""
         return self.encoder.needs
 
     def __call__(self, batch: Batch, key: jax.Array) -> Output:

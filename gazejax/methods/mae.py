@@ -16,9 +16,10 @@ from gazejax.models.decoders import sincos_positions
 class MAE(Method):
     def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
         super().__init__(config, face_size, rngs)
-        if not isinstance(self.encoder.backbone, vit.ViT) or config.model.features:
+        is_vit = isinstance(self.encoder.backbone, vit.ViT) and not self.encoder.spec.mirrored
+        if not is_vit or config.model.features:
             raise GazeError("MAE needs model.backbone=vit_tiny and model.features=0.")
-        self.grid = self.encoder.backbone.grid
+        self.grid = vit.patch_grid(self.encoder.size)
         self.patches = self.grid[0] * self.grid[1]
         self.visible = int(self.patches * (1 - self.options.mask_ratio))
         if not 0 < self.visible < self.patches:

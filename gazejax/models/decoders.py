@@ -1,6 +1,6 @@
-"""Decoders from a low-dimensional feature to an RGB picture in [0, 1].
+"""Decoders from a low-dimensional feature to a picture.
 
-Both end in a sigmoid: InfoMSE would otherwise drive the pixels far outside that range.
+BeCa's two give RGB through a sigmoid: InfoMSE would otherwise drive the pixels far outside 0 to 1.
 """
 
 import jax
@@ -62,3 +62,41 @@ class TransformerDecoder(nnx.Module):
         tokens = self.expand(z)[:, None] + sincos_positions(*vit.patch_grid(self.size, self.patch))
         pixels = self.to_pixels(self.transformer(tokens)).astype(jnp.float32)
         return nnx.sigmoid(vit.from_patches(pixels, self.size, self.patch))
+
+
+class BlobDecoder(nnx.Module):
+    """Draws an eye as a few Gaussian blobs, such as an iris and a lid, each behind a mask.
+
+    The feature does nothing but slide the blobs, linearly, so it has to follow their positions. A
+    decoder with more freedom lets it bend, which a linear head cannot undo.
+    """
+
+    blobs = 4
+
+    def __init__(self, features: int, size: tuple[int, int], rngs: nnx.Rngs):
+        self.size = size
+        # The first blob starts as a dark iris in the middle.
+        iris = np.arange(self.blobs) == 0
+        self.slide = layers.Linear(features, 2 * self.blobs, rngs, bias=False)
+        self.slide.kernel[...] *= 0.2
+        spread = 0.2 * jax.random.normal(rngs.params(), (2, self.blobs))
+        self.centre = nnx.Param(jnp.where(iris, 0, spread).ravel())
+        self.log_radius = nnx.Param(jnp.full(2 * self.blobs, -1.2, jnp.float32))
+        shade = 0.1 * jax.random.normal(rngs.params(), (self.blobs,))
+        self.shade = nnx.Param(jnp.where(iris, -0.7, shade))
+        self.mask = nnx.Param(jnp.zeros((self.blobs, *size)))
+        self.mask_by_appearance = nnx.Param(jnp.zeros((self.blobs, *size)))
+
+    def __call__(self, z: jax.Array, appearance: jax.Array) -> jax.Array:
+        """(..., D) features and the person's (..., H, W) mean eye -> (..., H, W), unbounded."""
+        centres, radii = self.centre[...] + self.slide(z), jnp.exp(self.log_radius[...])
+
+        def profile(axis: int) -> jax.Array:
+            # Positions are in half widths.
+            pixels = (2 * np.arange(self.size[axis]) - self.size[axis] + 1) / self.size[1]
+            centre, radius = (jnp.split(a, 2, -1)[axis][..., None] for a in (centres, radii))
+            return jnp.exp(-0.5 * jnp.square((pixels - centre) / radius))
+
+        masks = self.shade[...][:, None, None] + self.mask[...]
+        masks = masks + self.mask_by_appearance[...] * appearance[..., None, :, :]
+        return 3 * (profile(0)[..., None] * profile(1)[..., None, :] * masks).sum(-3)

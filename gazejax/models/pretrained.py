@@ -78,7 +78,9 @@ def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
     tensors = read_weights(encoder.spec.weights if source == "imagenet" else source)
     backbone = encoder.backbone
     converted = {}
-    unused = {key for key in tensors if not re.search(r"^(fc|head)\.|num_batches_tracked", key)}
+    # A mirrored ResNet has no last stage.
+    spare = "fc|head|layer4" if encoder.spec.mirrored else "fc|head"
+    unused = {key for key in tensors if not re.search(rf"^({spare})\.|num_batches_tracked", key)}
     for name, expected in arrays.of(backbone).items():
         key = timm_key(name)
         if key not in tensors:

@@ -17,6 +17,12 @@ class ConvNorm(nnx.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         return self.bn(self.conv(x))
 
+    def fix(self) -> None:
+        """Makes the weights and statistics constants, so a step takes no gradient for them."""
+        self.eval()
+        for layer, name in ((self.conv, "kernel"), (self.bn, "scale"), (self.bn, "bias")):
+            setattr(layer, name, nnx.Variable(getattr(layer, name)[...]))
+
 
 class Block(nnx.Module):
     """A basic block of two 3 x 3 convolutions, or a 1-3-1 bottleneck four times as wide."""

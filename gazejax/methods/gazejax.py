@@ -1,0 +1,143 @@
+"""gazejax's own method: what differs between pictures of one person, as both eyes show it.
+
+Within a group of one person's images, InfoMSE decodes how each image's eyes depart from the
+group's mean, and each half of a face must pick out its other half. One feature follows the head's
+turn, and later all are aligned between people. docs/gazejax.md gives the formulas.
+"""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from ml_collections import ConfigDict
+
+from gazejax import losses
+from gazejax.data import colour, views
+from gazejax.data.record import EYE_SIZE
+from gazejax.errors import GazeError
+from gazejax.methods.alignment import Alignment
+from gazejax.methods.base import Method, Output
+from gazejax.models import layers
+from gazejax.models.decoders import BlobDecoder
+from gazejax.models.resnet import ResNet
+
+# The middle of an eye's patch: little more than corner to corner.
+TARGET_SIZE = (24, 44)
+# Alignment fades in over these steps, once the features are worth aligning.
+ALIGN_FROM, ALIGN_FULLY = 120, 180
+
+
+def eye_targets(batch: views.Batch) -> jax.Array:
+    """(N, 2, 24, 44) grey eyes of mean 0 and deviation about 1. The second is flipped."""
+    top, left = ((whole - part) // 2 for whole, part in zip(EYE_SIZE, TARGET_SIZE, strict=True))
+    eyes = colour.grey(views.eyes(batch)).reshape(-1, 2, *EYE_SIZE)[..., top:-top, left:-left]
+    eyes = jnp.stack([eyes[:, 0], eyes[:, 1, :, ::-1]], 1)
+    return (eyes - eyes.mean((2, 3), keepdims=True)) / (eyes.std((2, 3), keepdims=True) + 0.01)
+
+
+def head_turn(corners: jax.Array) -> jax.Array:
+    """How much wider the image-left eye looks than the other, which follows the head's yaw."""
+    widths = views.eye_boxes(corners)[1]
+    ratio = jnp.log(widths[:, 0] / widths[:, 1])
+    # The floor keeps the noise of frontal faces from being stretched into a signal.
+    return ratio * jax.lax.rsqrt(jnp.mean(ratio**2) + 0.03**2)
+
+
+class GazeJax(Method):
+    def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
+        super().__init__(config, face_size, rngs)
+        self.group, self.by_person = self.options.group, self.options.by_person
+        if not (self.encoder.spec.mirrored and config.model.features):
+            raise GazeError("This method needs a mirrored backbone, and model.features above 0.")
+        if self.group < 2 or config.batch_size % self.group:
+            raise GazeError(
+                f"method.group is {self.group}; it must be at least 2, and divide batch_size, "
+                f"which is {config.batch_size}."
+            )
+        # A random first layer has to be trained.
+        pretrained = config.init or config.model.weights.lower() != "none"
+        if isinstance(self.encoder.backbone, ResNet) and pretrained:
+            self.encoder.backbone.stem.fix()
+        self.decoder = BlobDecoder(self.encoder.features, TARGET_SIZE, rngs)
+        self.alignment = Alignment(self.encoder.features)
+        # Its own head learns the aligned features, so that they do not chase themselves.
+        self.student = layers.Linear(self.encoder.backbone.width, self.encoder.features, rngs)
+        self.student.kernel[...] *= 0.2
+        self.steps_taken = nnx.Variable(jnp.zeros((), jnp.int32))
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        return ("eyes", "person")
+
+    def halves(self, key: jax.Array, faces: jax.Array) -> jax.Array:
+        """Each half is moved, scaled and recoloured alone, so none of that can pair the two."""
+        options, size = self.options, self.encoder.part_size
+        count, height, width, _ = faces.shape
+        shift_key, scale_key, gamma_key, colour_key = jax.random.split(key, 4)
+
+        def uniform(key: jax.Array, *shape: int) -> jax.Array:
+            return jax.random.uniform(key, (count, 2, *shape), minval=-1)
+
+        middle, row = (size[1] - 1) / 2, (height - 1) / 2
+        centres = jnp.array([[middle, row], [width - 1 - middle, row]])
+        centres += options.shift * width * uniform(shift_key, 2)
+        steps = (1 + options.scale * uniform(scale_key, 1)) * jnp.array([[1, 1], [-1, 1]])
+        halves = views.cut(faces, centres, steps, size)
+        halves = jnp.maximum(halves, 1e-3) ** jnp.exp(options.jitter * uniform(gamma_key, 1, 1, 1))
+        shown = colour.jitter(colour_key, halves.reshape(-1, *size, 3), options.jitter)
+        return shown.reshape(halves.shape)
+
+    def standardized(self, z: jax.Array) -> jax.Array:
+        """The even and the odd features, each scaled as a whole to a mean square of 1."""
+        even, odd = jnp.split(z, 2, -1)
+        parts = (even - even.mean(0), odd)
+        return jnp.concatenate([p * jax.lax.rsqrt(jnp.mean(p * p) + 1e-6) for p in parts], -1)
+
+    def __call__(self, batch: views.Batch, key: jax.Array) -> Output:
+        def grouped(values: jax.Array) -> jax.Array:
+            return values.reshape(-1, self.group, *values.shape[1:])
+
+        options, encoder = self.options, self.encoder
+        halves = self.halves(key, views.to_float(batch["face"]))
+        pooled = encoder.pool(halves)
+        assert encoder.bottleneck
+        estimates = encoder.unflip(encoder.bottleneck(pooled))
+        z = self.standardized(estimates.mean(1))
+
+        eyes = grouped(eye_targets(batch))
+        appearance = eyes.mean(1, keepdims=True)
+        # The flipped eye moves as the other would in the flipped face.
+        decoded = self.decoder(grouped(jnp.stack([z, z * encoder.flip_signs], 1)), appearance)
+        decoded, target = decoded - decoded.mean(1, keepdims=True), eyes - appearance
+        c = jnp.square(target).sum((2, 3, 4)).mean() + 1e-3
+
+        aligned = self.alignment(z, batch["person"] * self.by_person)
+
+        scalars = {
+            "info_mse": losses.info_mse_in_groups(decoded, target, c),
+            "halves": losses.match_in_groups(grouped(estimates[:, 0]), grouped(estimates[:, 1])),
+            "identity": losses.variance_of_group_means(grouped(z)),
+            "align": jnp.abs(encoder.unflip(self.student(pooled)).mean(1) - aligned).mean(),
+        }
+        fade = jnp.clip((self.steps_taken[...] - ALIGN_FROM) / (ALIGN_FULLY - ALIGN_FROM), 0, 1)
+        self.steps_taken[...] += 1
+        loss = options.align * fade * scalars["align"]
+        loss += sum(options[name] * scalars[name] for name in ("info_mse", "halves", "identity"))
+        if "eye_corners" in batch:  # Some releases store eye patches in their place.
+            scalars["turn"] = losses.mse(z[:, -1], head_turn(batch["eye_corners"]))
+            loss += options.turn * scalars["turn"]
+
+        # InfoMSE leaves the decoder's contrast free, so it is matched to the target's to be shown.
+        contrast = jnp.sqrt(jnp.mean(target**2) / (jnp.mean(decoded**2) + 1e-12))
+        pictures = {
+            "view": jnp.concatenate([halves[:, 0], halves[:, 1, :, ::-1]], 2),
+            "target": _picture(eyes),
+            "reconstruction": _picture(appearance + contrast * decoded),
+        }
+        return Output(loss, scalars, pictures)
+
+
+def _picture(eyes: jax.Array) -> jax.Array:
+    return jnp.repeat(0.5 + eyes.reshape(-1, 2 * TARGET_SIZE[0], TARGET_SIZE[1], 1) / 4, 3, -1)
+
+
+METHOD = GazeJax
