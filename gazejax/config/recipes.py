@@ -62,15 +62,16 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
     head_rate, backbone_rate = 6e-3, 3e-4 if backbone == "vit_tiny" else 1e-3
     recipe = {
         "batch_size": 32,
-        "epochs": 20,
+        "epochs": 6,
         "model.features": 4,
         "optimizer.learning_rate": head_rate,
         "optimizer.backbone_share": backbone_rate / head_rate,
         "optimizer.scale_by_batch": False,
     }
-    short = {"steps": 1200, "checkpoint_every": 500, "probe.every": 500}
-    tuned = {preset: recipe | (short if preset in SHORT_PRESETS else {})}
-    return make(f"{backbone}_mirrored", preset, method, tuned=tuned)
+    # On a few dozen people, a longer run learns their faces and does worse on others.
+    if preset not in ("gaze360", "xgaze"):
+        recipe |= {"steps": 600, "checkpoint_every": 200, "probe.every": 200}
+    return make(f"{backbone}_mirrored", preset, method, tuned={preset: recipe})
 
 
 def barlow_twins(backbone: str, preset: str) -> ConfigDict:

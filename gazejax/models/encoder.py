@@ -83,7 +83,7 @@ class Encoder(nnx.Module):
     @property
     def flip_signs(self) -> np.ndarray:
         """What a flip multiplies a mirrored encoder's features by."""
-        return np.repeat(np.float32([1, -1]), self.features // 2)
+        return np.repeat(np.array([1, -1], np.float32), self.features // 2)
 
     def pool(self, images: jax.Array) -> jax.Array:
         """The backbone's features of (..., H, W, 3) images."""

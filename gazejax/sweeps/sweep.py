@@ -17,11 +17,11 @@ from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError, one_of
 from gazejax.evaluation import scoring
 from gazejax.evaluation.protocol import Protocol, Target
-from gazejax.sweeps import band_table, beca_tables, swat_tables
+from gazejax.sweeps import band_table, beca_tables, own_tables, swat_tables
 from gazejax.sweeps.plan import Cell, Run
 from gazejax.workdir import Workdir
 
-TABLES = beca_tables.TABLES | swat_tables.TABLES | band_table.TABLES
+TABLES = beca_tables.TABLES | swat_tables.TABLES | band_table.TABLES | own_tables.TABLES
 
 
 @dataclasses.dataclass(frozen=True)

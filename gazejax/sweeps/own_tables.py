@@ -1,0 +1,40 @@
+"""The library's own recipe on the Columbia band: each fold, each part, and its baselines."""
+
+from typing import Any
+
+from gazejax.evaluation.probe import Probe
+from gazejax.sweeps.plan import Cell, Run
+
+PRESET, SHOTS = "columbia_band", (10, 25, 100)
+_ABLATIONS: dict[str, dict[str, Any]] = {
+    "the recipe": {},
+    **{f"without {term}": {f"method.{term}": 0.0} for term in ("info_mse", "halves", "turn")},
+    "without identity and align": {"method.identity": 0.0, "method.align": 0.0},
+    "no subject ids": {"method.by_person": False},
+    "one subject": {"data.subjects": "2"},
+}
+_SUPERVISED = {"model.backbone": "resnet18_mirrored", "steps": 300, "batch_size": 32}
+
+
+def _cells(row: str, config: str, fields: dict[str, Any], draws: int = 20) -> list[Cell]:
+    run = Run(config, PRESET, fields)
+    return [Cell(row, f"{k} labels", None, run, Probe(k, draws)) for k in SHOTS]
+
+
+def _supervised(shots: int) -> Cell:
+    fields = _SUPERVISED | {"data.fold": 1, "data.shots": shots}
+    run = Run("supervised_resnet18", PRESET, fields)
+    return Cell("supervised", f"{shots} labels", None, run, Probe())
+
+
+TABLES = {
+    "gazejax": _cells("gazejax_resnet18", "gazejax_resnet18", {}),
+    "gazejax_ablation": [
+        cell
+        for row, fields in _ABLATIONS.items()
+        for cell in _cells(row, "gazejax_resnet18", {"data.fold": 1, "steps": 400} | fields)
+    ],
+    # A supervised run has the labels of the probe's first draw.
+    "gazejax_baselines": _cells("gazejax_resnet18", "gazejax_resnet18", {"data.fold": 1}, draws=1)
+    + [_supervised(shots) for shots in SHOTS],
+}
