@@ -253,3 +253,10 @@ def test_imagenets_first_layer_stays_fixed_and_a_random_one_trains():
 def test_what_cannot_work_is_refused(fields, message, data_dir, tmp_path):
     with pytest.raises(GazeError, match=message):
         experiment.train_and_evaluate(config_for(**fields), tmp_path, data_dir)
+
+
+def test_it_trains_on_one_subject_with_no_ids(data_dir, tmp_path):
+    config = config_for(data__subjects="2", method__by_person=False, batch_size=8)
+    assert np.isfinite(experiment.train_and_evaluate(config, tmp_path, data_dir)["error_deg"])
+    moments = checkpoints.load_method(Workdir(tmp_path)).alignment.moments[...]
+    assert np.flatnonzero(moments[:, 0, 0]).tolist() == [0]

@@ -59,7 +59,8 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
         "scale": 0.05,
         "jitter": 0.4,
     }
-    head_rate, backbone_rate = 6e-3, 3e-4 if backbone == "vit_tiny" else 1e-3
+    is_vit = backbone == "vit_tiny"
+    head_rate, backbone_rate = 6e-3, 3e-4 if is_vit else 1e-3
     recipe = {
         "batch_size": 32,
         "epochs": 6,
@@ -70,7 +71,8 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
     }
     # On a few dozen people, a longer run learns their faces and does worse on others.
     if preset not in ("gaze360", "xgaze"):
-        recipe |= {"steps": 600, "checkpoint_every": 200, "probe.every": 200}
+        steps = 1600 if is_vit else 600
+        recipe |= {"steps": steps, "checkpoint_every": 200, "probe.every": 200}
     return make(f"{backbone}_mirrored", preset, method, tuned={preset: recipe})
 
 

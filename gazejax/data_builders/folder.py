@@ -66,19 +66,19 @@ def read_picture(
     )
 
 
-def _loosely(text: str) -> str:
+def loosely(text: str) -> str:
     """Text as the file systems of Windows and macOS compare it."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
 def match_rows(names: list[str], rows: list[tables.Row], source: Path) -> dict[str, tables.Row]:
     """Each row by the name of its picture. A row that names no file keeps its own spelling."""
-    exact, spelled = set(names), {_loosely(name): name for name in names}
+    exact, spelled = set(names), {loosely(name): name for name in names}
     matched: dict[str, tables.Row] = {}
     for row in rows:
         written = posixpath.normpath(row.cells["image"].replace("\\", "/") or row.where)
         written = written.removeprefix(f"{source}/")
-        name = written if written in exact else spelled.get(_loosely(written), written)
+        name = written if written in exact else spelled.get(loosely(written), written)
         first = matched.setdefault(name, row)
         if first.cells | {"image": ""} != row.cells | {"image": ""}:
             raise GazeError(f"{first.where} and {row.where} say different things of {name}.")
@@ -97,14 +97,14 @@ def assign_subjects(names: list[str], stated: dict[str, str]) -> dict[str, str]:
     groups = {name: (name.split("/")[depth:-1] or [lone])[0] for name in names}
     spelling: dict[str, str] = {}
     for subject in [*sorted(set(stated.values())), *sorted(set(groups.values()))]:
-        spelling.setdefault(_loosely(subject), subject)
+        spelling.setdefault(loosely(subject), subject)
     stated_in = collections.defaultdict(set)
     for name in stated.keys() & groups.keys():
-        stated_in[groups[name]].add(_loosely(stated[name]))
+        stated_in[groups[name]].add(loosely(stated[name]))
     subjects = {}
     for name, group in groups.items():
         candidates = (
-            {_loosely(stated[name])} if name in stated else stated_in[group] or {_loosely(group)}
+            {loosely(stated[name])} if name in stated else stated_in[group] or {loosely(group)}
         )
         subjects[name] = spelling[min(candidates)] if len(candidates) == 1 else ""
     return subjects

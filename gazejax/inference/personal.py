@@ -24,7 +24,7 @@ def read_samples(source: Path) -> dict[Path, np.ndarray]:
         if name not in names:
             raise GazeError(f"{row.where} names {row.cells['image']!r}, not a picture in {source}.")
         samples[source / name] = gaze
-        subjects.add(row.cells.get("subject", "").casefold())
+        subjects.add(folder.loosely(row.cells.get("subject", "")))
     if not samples:
         raise GazeError(f"{found[0]} gives no picture a pitch_deg and a yaw_deg.")
     if len(subjects - {""}) > 1:

@@ -1,4 +1,4 @@
-"""The library's own recipe on the Columbia band: each fold, each part, and its baselines."""
+"""The library's own recipe on the Columbia band: each fold, its ablations, and its baselines."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from gazejax.sweeps.plan import Cell, Run
 PRESET, SHOTS = "columbia_band", (10, 25, 100)
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "the recipe": {},
-    **{f"without {term}": {f"method.{term}": 0.0} for term in ("info_mse", "halves", "turn")},
+    "without info_mse": {"method.info_mse": 0.0},
     "without identity and align": {"method.identity": 0.0, "method.align": 0.0},
     "no subject ids": {"method.by_person": False},
     "one subject": {"data.subjects": "2"},
