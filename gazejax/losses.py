@@ -64,7 +64,10 @@ def _by_columns(pictures: jax.Array) -> jax.Array:
 
 def info_mse_logits(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
     """(B, B) values of -|prediction_i - target_j|^2 / c, up to a constant in each row."""
-    predictions, targets = (_by_columns(_float32(x)) for x in (prediction, target))
+    return _nearness(_by_columns(_float32(prediction)), _by_columns(_float32(target)), c)
+
+
+def _nearness(predictions: jax.Array, targets: jax.Array, c: ArrayLike) -> jax.Array:
     # Distances ignore a common shift. Removing it keeps the expanded square from cancelling.
     centre = jax.lax.stop_gradient(targets.mean(0))
     predictions, targets = predictions - centre, targets - centre
@@ -81,21 +84,14 @@ def info_mse(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
 
 def info_mse_in_groups(prediction: ArrayLike, target: ArrayLike, c: ArrayLike) -> jax.Array:
     """InfoMSE on (groups, K, ...) arrays. Only a sample's own group gives its negatives."""
-    logits = -_squared_distances(prediction, target) / c
+    a, b = (x.reshape(*x.shape[:2], -1) for x in map(_float32, (prediction, target)))
+    logits = jax.vmap(_nearness, (0, 0, None))(a, b, c)
     return jax.vmap(_diagonal_cross_entropy)(logits).mean()
 
 
 def match_in_groups(first: ArrayLike, second: ArrayLike) -> jax.Array:
     """Each of two (groups, K, D) estimates must lie nearest to its partner within its group."""
     return (info_mse_in_groups(first, second, 1) + info_mse_in_groups(second, first, 1)) / 2
-
-
-def _squared_distances(first: ArrayLike, second: ArrayLike) -> jax.Array:
-    """(groups, K, K) distances, up to a constant in each row."""
-    a, b = (x.reshape(*x.shape[:2], -1) for x in map(_float32, (first, second)))
-    centre = jax.lax.stop_gradient(b.mean(1, keepdims=True))
-    a, b = a - centre, b - centre
-    return jnp.sum(b * b, -1)[:, None] - 2 * jax.vmap(pairwise_dot)(a, b)
 
 
 def variance_of_group_means(z: ArrayLike) -> jax.Array:

@@ -67,8 +67,7 @@ class TransformerDecoder(nnx.Module):
 class BlobDecoder(nnx.Module):
     """Draws an eye as a few Gaussian blobs, such as an iris and a lid, each behind a mask.
 
-    The feature does nothing but slide the blobs, linearly, so it has to follow their positions. A
-    decoder with more freedom lets it bend, which a linear head cannot undo.
+    The feature does nothing but slide the blobs, linearly, so it has to follow their positions.
     """
 
     blobs = 4
