@@ -7,4 +7,4 @@ from gazejax.config import recipes
 
 
 def get_config(preset="synthetic"):
-    return recipes.beca("resnet18", preset, contrast=0.0, gamma=0.0, beta=1.0)
+    return recipes.beca("resnet18", preset, contrast=0.0, gamma=0.0, beta=0.01)

@@ -64,7 +64,7 @@ def _probe_flags(add: Add) -> None:
     add("--shots", type=_shots, default=100, help='labels a draw, or "all" (default: 100)')
     add("--draws", type=int, default=20, help="default: 20")
     add("--seed", type=int, default=0, help="of the draws (default: 0)")
-    add("--head", choices=("ridge", "l1"), default="ridge", help="l1 is the paper's")
+    add("--head", choices=("ridge", "paper", "l1"), default="ridge", help="default: ridge")
     add("--head_pose", action="store_true", help="give the head the head pose too")
     add("--picked", action="store_true", help="use the labels that `select` picks, not random ones")
 

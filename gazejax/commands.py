@@ -87,10 +87,11 @@ def calibrate(args: Namespace) -> Result:
 
 def analyze(args: Namespace) -> Result:
     """Draw error by angle and by person, t-SNE, and the curves of training."""
-    from gazejax.evaluation import analysis, figures, scoring
+    from gazejax.evaluation import analysis, figures, hindsight, scoring
 
     protocol = _protocol(args)
     result = analysis.analyze(protocol, *scoring.score(protocol, _probe(args)))
+    result["reconstruction_and_gaze"] = hindsight.measure(protocol, args.draws)
     protocol.workdir.write_json("analysis/analysis.json", result)
     for name, picture in figures.draw_all(result).items():
         protocol.workdir.write_bytes(f"analysis/{name}", picture)
@@ -218,7 +219,7 @@ def _train(config: "ConfigDict", args: Namespace) -> Result:
     from gazejax import experiment
     from gazejax.workdir import Workdir
 
-    workdir = args.workdir or f"runs/{experiment.run_name(config)}"
+    workdir = args.workdir or experiment.default_workdir(config, "runs")
     result = _shown(experiment.train_and_evaluate(config, workdir, args.data_dir))
     if not args.no_report:
         from gazejax.report import page

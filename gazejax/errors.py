@@ -1,8 +1,21 @@
 """The error that the command line shows as one message, with no traceback."""
 
 import importlib
+import tokenize
+import zipfile
 from collections.abc import Collection
 from typing import Any
+
+# What NumPy raises for an .npz file that is missing, cut short or altered.
+DAMAGED_ARRAYS = (
+    OSError,
+    EOFError,
+    KeyError,
+    ValueError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    tokenize.TokenError,
+)
 
 
 class GazeError(ValueError):

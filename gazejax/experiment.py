@@ -1,6 +1,5 @@
 """From a config to a trained and evaluated work directory: the one place that wires it all."""
 
-import copy
 import hashlib
 import json
 import sys
@@ -12,6 +11,7 @@ from etils import epath
 from ml_collections import ConfigDict
 
 from gazejax import checkpoints, cluster
+from gazejax.config import earlier
 from gazejax.data import record, splits
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader, Sampler
@@ -36,11 +36,27 @@ def run_name(config: ConfigDict) -> str:
     return f"{config.name}-{config.preset}-{hashlib.sha256(fields.encode()).hexdigest()[:6]}"
 
 
+def default_workdir(config: ConfigDict, root: epath.PathLike) -> epath.Path:
+    """The config's own folder in `root`, unless it began a run there under earlier defaults."""
+    for folder in sorted(epath.Path(root).glob(f"{config.name}-{config.preset}-*")):
+        work = Workdir(folder)
+        if earlier.kept_settings(config, work) and not work.finished():
+            begun = earlier.as_begun(config, work)
+            begun.steps = begun.steps or work.config.steps
+            if run_name(begun) == run_name(work.config):
+                return folder
+    return epath.Path(root) / run_name(config)
+
+
 def train_and_evaluate(
     config: ConfigDict, workdir: epath.PathLike, data_dir: epath.PathLike | None = None
 ) -> dict[str, Any]:
     """Trains or resumes, then evaluates on the test subjects if there are labels to do it with."""
-    config, work, mesh = copy.deepcopy(config), Workdir(workdir), Mesh(fsdp=config.mesh.fsdp)
+    work, mesh = Workdir(workdir), Mesh(fsdp=config.mesh.fsdp)
+    if kept := earlier.kept_settings(config, work):
+        listed = ", ".join(f"{name}={value}" for name, value in kept.items())
+        print(f"This run began under earlier defaults, and keeps {listed}.")
+    config = earlier.as_begun(config, work)
     config.init = config.init and str(Workdir(config.init).path)
     mesh.check_batch(config.batch_size)
     probe = Probe(config.probe.shots, config.probe.draws, config.seed, config.probe.head)

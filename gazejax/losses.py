@@ -48,6 +48,11 @@ def mse(prediction: ArrayLike, target: ArrayLike) -> jax.Array:
     return jnp.mean(jnp.square(_float32(prediction) - _float32(target)))
 
 
+def total_variance(x: ArrayLike) -> jax.Array:
+    """The mean over a batch of |x_i - mean|^2, which is a sum over each sample."""
+    return _float32(x).var(0).sum()
+
+
 def _by_columns(pictures: jax.Array) -> jax.Array:
     """(B, pixels), where each device of the current mesh holds a few pixels of every picture.
 
@@ -62,7 +67,7 @@ def _by_columns(pictures: jax.Array) -> jax.Array:
     return jax.lax.with_sharding_constraint(flat, jax.P(None, mesh.axis_names))
 
 
-def info_mse_logits(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
+def info_mse_logits(prediction: ArrayLike, target: ArrayLike, c: ArrayLike) -> jax.Array:
     """(B, B) values of -|prediction_i - target_j|^2 / c, up to a constant in each row."""
     return _nearness(_by_columns(_float32(prediction)), _by_columns(_float32(target)), c)
 
@@ -74,7 +79,7 @@ def _nearness(predictions: jax.Array, targets: jax.Array, c: ArrayLike) -> jax.A
     return (2 * pairwise_dot(predictions, targets) - jnp.sum(targets * targets, 1)) / c
 
 
-def info_mse(prediction: ArrayLike, target: ArrayLike, c: float) -> jax.Array:
+def info_mse(prediction: ArrayLike, target: ArrayLike, c: ArrayLike) -> jax.Array:
     """InfoMSE: each prediction must lie nearer to its own target than to the batch's others.
 
     The squared distance is summed over a sample, and the loss is the mean over the batch.

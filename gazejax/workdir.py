@@ -12,7 +12,12 @@ from ml_collections import ConfigDict
 from gazejax import cluster, paths
 from gazejax.errors import GazeError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# The fields that each method has gained since format 1, with the values that such a run had.
+_FORMAT_1_METHODS = {
+    "beca": {"equalize": False, "scaled": False},
+    "supervised": {"head_by_width": False},
+}
 
 
 class Workdir:
@@ -33,10 +38,10 @@ class Workdir:
         if not self.exists():
             raise GazeError(f"{self.path} is not a gazejax work directory: it has no run.json.")
         run = self.read_json("run.json")
-        if run.get("format_version") != FORMAT_VERSION:
+        if run.get("format_version") not in (1, FORMAT_VERSION):
             raise GazeError(
                 f"{self.path} has format {run.get('format_version')}, and this release reads "
-                f"format {FORMAT_VERSION}. Upgrade gazejax."
+                f"formats up to {FORMAT_VERSION}. Upgrade gazejax."
             )
         return run
 
@@ -58,10 +63,20 @@ class Workdir:
     @functools.cached_property
     def config(self) -> ConfigDict:
         assert self.run  # Its checks come first.
-        return ConfigDict(self.read_json("config.json"))
+        fields = {"snapshots": 0} | self.read_json("config.json")
+        method = fields["method"]["name"].removeprefix("gazejax.methods.")
+        fields["method"] = _FORMAT_1_METHODS.get(method, {}) | fields["method"]
+        return ConfigDict(fields)
+
+    @property
+    def first_format(self) -> int:
+        """The format that the run began in, which says whose defaults it was given."""
+        return self.run.get("first_format", self.run["format_version"])
 
     def describe(self, config: ConfigDict, run: dict[str, Any]) -> None:
-        self.config, self.run = config, {"format_version": FORMAT_VERSION, **run}
+        first = self.first_format if self.steps() else FORMAT_VERSION
+        self.run = {"format_version": FORMAT_VERSION, "first_format": first, **run}
+        self.config = config
         # In this order, so that a crash between them leaves a directory that is known as ours.
         self.write_json("run.json", self.run)
         self.write_json("config.json", config.to_dict())

@@ -3,8 +3,13 @@ import os
 from pathlib import Path
 
 import jax
+import numpy as np
+import optax
 import pytest
 
+# Bits, types and device counts are the CPU's, also where there is a GPU.
+os.environ["JAX_PLATFORMS"] = "cpu"
+jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
 # The tests compile much and run little. Processes that they start inherit this.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
@@ -67,6 +72,15 @@ def tiny_flags(**fields):
         "probe.shots": 50,
     }
     return loading.as_flags(small | {name.replace("__", "."): v for name, v in fields.items()})
+
+
+def assert_step_took(gradients, state):
+    """After one step, Adam's first moment is a tenth of the gradient. Each array is compared."""
+    moments = jax.device_get(optax.tree.get(state.optimizer, "mu"))
+    whole = np.linalg.norm(np.hstack([np.ravel(moment) for moment in moments.values()]))
+    for name in gradients.keys() - {"prototypes"}:  # Those are frozen at first.
+        difference = np.linalg.norm(gradients[name] / 10 - moments[name])
+        assert difference < 0.02 * np.linalg.norm(moments[name]) + 1e-4 * whole, name
 
 
 def tiny_config(name, **fields):

@@ -16,8 +16,11 @@ from gazejax.training.mesh import Mesh
 
 @pytest.mark.parametrize("path", sorted(loading.SHIPPED.glob("*.py")), ids=lambda path: path.stem)
 def test_a_shipped_config_loads_with_every_preset(path):
+    demo = loading.load(path.stem)
     for preset, fields in defaults.PRESETS.items():
-        assert loading.load(f"{path.stem}:{preset}").data.name == fields["data.name"]
+        config = loading.load(f"{path.stem}:{preset}")
+        assert config.data.name == fields["data.name"]
+        assert (config.method, config.model) == (demo.method, demo.model)
     assert base.abstract(loading.load(str(path)), (64, 64)).encoder.features in (
         4,
         16,
@@ -57,6 +60,24 @@ def test_a_mistake_ends_in_one_message_and_writes_nothing(flags, message, data_d
     with pytest.raises(SystemExit, match=message):
         cli.main(["pretrain", *flags, f"--data_dir={data_dir}", f"--workdir={tmp_path}/run"])
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("preset", ["xgaze", "columbia_band"])
+@pytest.mark.parametrize(
+    ("name", "suffix"), [("beca", ""), ("beca_infomse", ""), ("gazejax", "_mirrored")]
+)
+def test_another_backbone_brings_its_learning_rate(name, suffix, preset):
+    for one, other in (("resnet18", "vit_tiny"), ("vit_tiny", "resnet18")):
+        flags = [f"--config.model.backbone={other}{suffix}"]
+        changed = loading.load(f"{name}_{one}:{preset}", flags)
+        assert changed.optimizer == loading.load(f"{name}_{other}:{preset}").optimizer
+        flags.append("--config.optimizer.learning_rate=0.5")
+        assert loading.load(f"{name}_{one}:{preset}", flags).optimizer.learning_rate == 0.5
+
+
+def test_epochs_replace_a_presets_steps_but_not_given_ones():
+    assert loading.load("beca_vit_tiny", ["--config.epochs=3"]).steps is None
+    assert loading.load("beca_vit_tiny", ["--config.steps=5", "--config.epochs=3"]).steps == 5
 
 
 def test_the_last_value_of_a_field_wins():

@@ -6,12 +6,14 @@ import shutil
 import numpy as np
 import pytest
 from conftest import tiny_flags
+from flax import nnx
 from PIL import Image
 
 from gazejax import checkpoints, cli, geometry
 from gazejax.data import splits
-from gazejax.data.dataset import Dataset
-from gazejax.evaluation import analysis, embedder, features
+from gazejax.data.dataset import Dataset, Faces
+from gazejax.data.pipeline import Loader
+from gazejax.evaluation import analysis, embedder, features, heads, paper_head, shots
 from gazejax.evaluation.protocol import Protocol, Target
 from gazejax.models import arrays
 from gazejax.workdir import Workdir
@@ -41,7 +43,8 @@ def test_a_probe_needs_only_the_work_directory_and_embeds_once(
     assert np.mean(list(result["error_by_subject"].values())) == pytest.approx(result["error_deg"])
 
     monkeypatch.setattr(embedder, "Embedder", None)
-    assert gazejax("probe", "--workdir", workdir, "--shots=50", "--seed=1") != result
+    other_draws = gazejax("probe", "--workdir", workdir, "--shots=50", "--seed=1")
+    assert 0 < abs(other_draws["error_deg"] - result["error_deg"]) < 1
     everything = gazejax("probe", "--workdir", workdir, "--shots=all", "--head=l1")
     assert (everything["shots"], everything["draws"]) == (400, 1)
     posed = gazejax("probe", "--workdir", workdir, "--shots=all", "--head_pose")
@@ -149,7 +152,31 @@ def test_analysis_breaks_the_probes_error_down(gazejax, workdir):
     saved = json.loads((workdir / "analysis" / "analysis.json").read_text())
     assert np.shape(saved["tsne"]["points"]) == (100, 2)
     assert [step for step, _ in saved["curves"]["mse"]] == [2, 4, 6]
-    assert len(list((workdir / "analysis").glob("*.png"))) == 4
+    assert len(list((workdir / "analysis").glob("*.png"))) == 5
+
+
+def test_figure_3_is_of_test_people_at_the_saved_points(gazejax, workdir, data_dir):
+    points = gazejax("analyze", "--workdir", workdir)["reconstruction_and_gaze"]
+    assert [point["step"] for point in points] == [1, 2, 3, 4, 5, 6]
+    assert len({point["mse"] for point in points}) == 6
+    method, test = checkpoints.load_method(Workdir(workdir)), np.arange(1, 500, 5)
+    batch = Loader(Faces(Dataset("synthetic", data_dir), (32, 32)), ["eyes"])(test)
+    error = nnx.jit(lambda m: m.decoder(m.encoder(batch["face"] / 255)) - m.target(batch))(method)
+    assert points[-1]["mse"] == pytest.approx(np.mean(error**2), rel=1e-4)
+    assert points[-1]["error_deg"] == pytest.approx(
+        gazejax("probe", "--workdir", workdir)["error_deg"], abs=0.5
+    )
+
+
+@pytest.mark.parametrize("head", ["ridge", "l1", "paper"])
+def test_a_whole_set_probe_that_streams_agrees_with_one_in_memory(
+    head, gazejax, workdir, monkeypatch
+):
+    flags = ["probe", "--workdir", workdir, "--shots=all", f"--head={head}", "--head_pose"]
+    expected = gazejax(*flags)
+    for module in (shots, heads, paper_head):
+        monkeypatch.setattr(module, "BLOCK", 256)
+    assert gazejax(*flags)["error_deg"] == pytest.approx(expected["error_deg"], rel=0.04)
 
 
 def test_the_bins_of_yaw_join_at_180_degrees():

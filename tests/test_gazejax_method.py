@@ -8,7 +8,7 @@ import naive
 import numpy as np
 import pytest
 import scipy.linalg
-from conftest import tiny_config
+from conftest import assert_step_took, tiny_config
 from flax import nnx
 from ml_collections import ConfigDict
 from test_export import assert_exports_match
@@ -22,6 +22,8 @@ from gazejax.data.pipeline import Loader, Sampler, person_numbers
 from gazejax.errors import GazeError
 from gazejax.evaluation import heads
 from gazejax.evaluation.probe import Probe
+from gazejax.evaluation.protocol import Protocol, Target
+from gazejax.evaluation.shots import Shots
 from gazejax.methods import alignment, base
 from gazejax.methods import gazejax as method_module
 from gazejax.models import arrays, pretrained
@@ -145,15 +147,17 @@ def test_a_mirrored_head_reads_left_and_right_from_the_odd_features_alone(wide):
     gaze = rng.uniform([-0.5, -0.5 - 2 * wide], [0.5, 0.5 + 2 * wide], (60, 2))
     x, y, z = geometry.angles_to_vector(gaze).T
     features = np.c_[y, z, x, x * y] if wide else np.c_[gaze[:, 0], z, gaze[:, 1], x * y]
-    head = heads.fit_gaze(features[None, :8], gaze[None, :8], "ridge", heads.odd_half(4))
+    head = heads.fit_gaze(Shots.of(features[None, :8], gaze[None, :8]), "ridge", heads.odd_half(4))
     assert geometry.angular_error(head.gaze(features), gaze).mean() < 0.2
     used = np.abs(head.weights[0]) > 1e-9
     sideways = 0 if wide else 1
     assert not used[:2, sideways].any() and not np.delete(used[2:], sideways, 1).any()
-    if not wide:  # Gaze in place of the head pose shows which angle each column may reach.
-        posed = np.c_[rng.normal(size=(60, 4)), gaze]
-        predicted = Probe(head_pose=True).fit_predict(posed[None], gaze[None], posed, mirrored=True)
-        assert geometry.angular_error(predicted, gaze).mean() < 0.1
+
+
+def test_a_mirrored_probe_gives_each_head_angle_to_its_own_gaze_angle(run):
+    protocol = Protocol(Workdir(run[0]), Target())
+    protocol.dataset.index["head_pose"] = protocol.dataset.index["gaze"]
+    assert Probe(head_pose=True)(protocol)["error_deg"] < 0.1
 
 
 def test_it_learns_and_has_the_same_gradients_on_any_mesh(data_dir):
@@ -169,12 +173,13 @@ def test_it_learns_and_has_the_same_gradients_on_any_mesh(data_dir):
     for step in range(60):
         state, report = trainer.step(state, loader(sampler[step]))
         history.append({name: float(value.total) for name, value in report.scalars.items()})
+        if step == 0:
+            assert_step_took(gradients, state)
     first = history[0]
     terms = first["info_mse"] + first["halves"] + first["turn"] + 0.3 * first["identity"]
     assert first["loss"] == pytest.approx(terms + 3 * 0.5 * first["align"], rel=1e-5)
     assert first["loss"] == pytest.approx(output.loss, rel=1e-3)
-    norm = np.sqrt(sum(np.sum(g**2) for g in gradients.values()))
-    assert first["gradient_norm"] == pytest.approx(norm, rel=1e-2)
+    assert sum(first[f"gradient_share/{term}"] for term in trainer.method.terms) == pytest.approx(1)
     for name in ("loss", "turn"):
         values = [entry[name] for entry in history]
         assert np.mean(values[-10:]) < 0.97 * np.mean(values[:10]), name

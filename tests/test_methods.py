@@ -1,20 +1,25 @@
 """Each method against its formula, on 1 and 8 devices, and learning on synthetic faces."""
 
+import cv2
 import jax
 import jax.numpy as jnp
 import naive
 import numpy as np
 import pytest
+import scipy.stats
 import tiny
-from conftest import tiny_config
+from conftest import assert_step_took, tiny_config
 
+from gazejax.config import loading
 from gazejax.data import transforms, views
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader, Sampler
-from gazejax.methods import base, equivariant, peclr
+from gazejax.data_builders.synthetic import render_record
+from gazejax.methods import base, beca, equivariant, peclr
 from gazejax.models import arrays, decoders, layers, vit
 from gazejax.models.encoder import Encoder
 from gazejax.models.heads import Projector
+from gazejax.training import shares
 from gazejax.training.mesh import Mesh
 from gazejax.training.step import Trainer
 
@@ -22,9 +27,12 @@ SIZE = (32, 32)
 NARROW = {"method__hidden": 32}
 # Rotation and flip together are the case that the feature transform layer must get right.
 TURNED = NARROW | {"method__p__rotate": 1.0, "method__p__sobel": 0.2}
+UNSCALED = {"method__scaled": False, "method__equalize": False}
 METHODS = {
-    "beca_resnet18": {"method__standardize": False, "method__eye_width": 1.5},
+    "beca_resnet18": {},
     "beca_infomse_resnet18": {},
+    # The loss of runs that began in format 1.
+    "beca_resnet50": {"method__beta": 4.0, "method__standardize": True} | UNSCALED,
     "simclr_resnet18": {},
     "autoencoder_eyes_resnet18": {},
     "autoencoder_face_resnet18": {},
@@ -92,13 +100,26 @@ def naive_beca(options, params, batch, seen, output):
     if options.gamma or options.beta:
         eyes = options.target == "eyes"
         target = np.array(views.eyes(batch, options.eye_width) if eyes else batch["face"] / 255)
+        for image in target if eyes and options.equalize else ():
+            for part in np.split(image, 2):
+                levels = np.round(255 * (part @ np.float32([0.299, 0.587, 0.114])))
+                ranks = scipy.stats.rankdata(levels).reshape(*levels.shape, 1)
+                part[:] = (ranks - 0.5) / levels.size
         for image in target if options.standardize else ():
             for part in np.split(image, 2 if eyes else 1):
                 part[:] = 0.5 + 0.25 * (part - part.mean()) / (part.std() + 0.01)
+        variance = np.mean([np.sum((one - target.mean(0)) ** 2) for one in target])
+        variance += 1e-4 * target[0].size
         for view in range(count):
             decoded = seen["decoded"][view::count]
-            total += options.gamma * np.mean((decoded - target) ** 2) / count
-            total += options.beta * naive.info_mse(decoded, target, options.c) / count
+            if options.scaled:
+                mse = beca.MSE_SCALE * np.sum((decoded - target) ** 2) / len(target) / variance
+                c = options.c * variance / beca.REFERENCE_VARIANCE
+                info_mse = beca.INFO_MSE_SCALE * naive.info_mse(decoded, target, c)
+            else:
+                mse = np.mean((decoded - target) ** 2)
+                info_mse = naive.info_mse(decoded, target, options.c)
+            total += (options.gamma * mse + options.beta * info_mse) / count
     return total
 
 
@@ -139,7 +160,7 @@ def naive_supervised(options, params, batch, seen, output):
     flipped = np.abs(output.pictures["view"] - batch["face"] / 255).max((1, 2, 3)) > 0.01
     assert 0 < flipped.sum() < len(flipped)
     gaze = np.where(flipped[:, None], batch["gaze"] * [1, -1], batch["gaze"])
-    return naive.gaze_l1(seen["z"] @ params["head.kernel"] + params["head.bias"], gaze)
+    return naive.gaze_l1(16 / 64 * seen["z"] @ params["head.kernel"] + params["head.bias"], gaze)
 
 
 @pytest.mark.parametrize("name", METHODS)
@@ -156,14 +177,14 @@ def test_a_method_follows_its_formula_on_any_mesh_and_learns(name, data_dir, mon
 
     wide = Mesh(jax.devices())
     on_eight = jax.jit(trainer.gradients)(jax.device_put(state, wide.replicated), wide.shard(batch))
+    gradients, (output, _) = jax.device_get(on_eight)
     history = []
     for step in range(60):
         state, report = trainer.step(state, batch_at(step))
         history.append({k: float(v.total) for k, v in report.scalars.items()})
-    gradients, (output, _) = jax.device_get(on_eight)
+        if step == 0:
+            assert_step_took(gradients, state)
     assert history[0]["loss"] == pytest.approx(output.loss, rel=1e-4)
-    norm = np.sqrt(sum(np.sum(g**2) for g in gradients.values()))
-    assert history[0]["gradient_norm"] == pytest.approx(norm, rel=5e-3)
 
     loss = [entry["loss"] for entry in history]
     assert np.mean(loss[-10:]) < 0.95 * np.mean(loss[:10])
@@ -254,3 +275,65 @@ def test_a_collapse_is_reported_and_a_healthy_run_is_not(data_dir):
 def test_a_method_can_come_from_any_module():
     config = tiny_config("simclr_resnet18", method__name="gazejax.methods.beca")
     assert base.abstract(config, SIZE).needs == ()
+
+
+@pytest.mark.parametrize("name", ["beca_resnet18", "beca_infomse_resnet18"])
+def test_the_decoding_loss_ignores_the_targets_size_and_contrast(name):
+    method = base.abstract(tiny_config(name), SIZE)
+    target, decoded = np.random.default_rng(0).normal(0, 0.3, (2, 8, 6, 5, 3))
+    decoded = (decoded + target / 2)[:, None]
+    expected = method.decoding_loss(decoded, target)[0]
+    larger = (3 * np.tile(pictures, (4, 3, 1)) for pictures in (decoded, target))
+    assert method.decoding_loss(*larger)[0] == pytest.approx(expected, rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "inert"),
+    [
+        ("beca_resnet18:xgaze", {}, False),
+        ("beca_infomse_resnet18:xgaze", {}, False),
+        ("beca_infomse_resnet18:xgaze", {"method__target": "face"}, False),
+        ("beca_infomse_resnet18:xgaze", UNSCALED, True),
+    ],
+)
+def test_the_papers_weights_act_and_an_inert_term_is_named(name, fields, inert, data_dir):
+    trainer = Trainer(tiny_config(name, **fields), SIZE, Mesh(jax.devices()[:1]), 1)
+    batch = Loader(Faces(Dataset("synthetic", data_dir), SIZE), ["eyes"])(np.arange(16))
+    output = jax.jit(lambda *a: trainer.gradients(*a)[1][0])(trainer.init({}), batch)
+    scalars = jax.tree.map(float, output.scalars)
+    assert inert or 0.03 < scalars["gradient_share/decoding"] < 0.97
+    warnings = shares.InertTerms([]).warnings(scalars)
+    assert ["the decoding term is inert" in warning for warning in warnings] == [True] * inert
+    assert not shares.InertTerms([{"gradient_share/decoding": 0.5}]).warnings(scalars)
+
+
+def test_a_gauge_reads_the_norm_of_its_terms_gradient():
+    def loss(z, first, second):
+        return jnp.sum(shares.gauged(z, first) ** 2) + 3 * jnp.sum(shares.gauged(z, second))
+
+    z = np.float32([[1, 2], [2, 4]])
+    gradient, *norms = jax.grad(loss, (0, 1, 2))(z, 0.0, 0.0)
+    np.testing.assert_allclose(gradient, 2 * z + 3)
+    assert norms == [10, 6]
+
+
+def test_gazehubs_patches_and_an_original_release_give_the_same_target():
+    method = base.abstract(tiny_config("beca_resnet18"), (224, 224))
+    record = render_record(3, 224)
+    original = {"face": record.face[None], "eye_corners": np.float32(record.eye_corners[None])}
+    patches = np.uint8(np.round(255 * views.eyes(original)[0]))
+    greys = (cv2.cvtColor(patch, cv2.COLOR_RGB2GRAY) for patch in np.split(patches, 2))
+    stored = np.vstack([cv2.equalizeHist(grey) for grey in greys])
+    gazehub = {"eyes": np.repeat(stored[None, ..., None], 3, -1)}
+    assert np.abs(method.target(gazehub) - method.target(original)).mean() < 0.03
+
+
+@pytest.mark.parametrize("path", sorted(loading.SHIPPED.glob("[fs][iu]*.py")), ids=lambda p: p.stem)
+def test_one_step_of_a_supervised_head_moves_as_one_of_16_features_would(path):
+    method = base.abstract(loading.load(f"{path.stem}:xgaze"), SIZE)
+    width, rate = method.encoder.features, 1e-3
+    method.norm = None
+    method.head = arrays.bind(
+        method.head, {"kernel": np.full((width, 2), rate), "bias": np.zeros(2)}
+    )
+    np.testing.assert_allclose(method.gaze(jnp.ones((1, width))), 16 * rate, rtol=1e-4)

@@ -115,3 +115,8 @@ def test_the_convolutional_decoder_has_seven_blocks_and_its_stated_size():
     assert [up.size[0] for up in decoder.ups] == [2, 3, 5, 9, 18, 36, 72]
     count = sum(value.size for value in arrays.of(decoder, nnx.Param).values())
     assert count == pytest.approx(1.583e6, rel=1e-3)
+
+
+def test_convolutions_from_scratch_take_kaimings_initialisation():
+    kernel = layers.Conv(32, 128, 3, 1, nnx.Rngs(0)).kernel[...]
+    assert float(kernel.std()) == pytest.approx((2 / (9 * 128)) ** 0.5, rel=0.02)

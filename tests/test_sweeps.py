@@ -30,6 +30,19 @@ def test_every_run_of_every_table_is_a_valid_config():
         assert len({(cell.row, cell.column) for cell in cells}) == len(cells), name
 
 
+def test_the_papers_tables_use_the_papers_head_and_starts():
+    of_papers = [
+        c for name, cells in sweep.TABLES.items() for c in cells if name[:4] in ("beca", "swat")
+    ]
+    assert {cell.probe.head for cell in of_papers} == {"paper"}
+    assert not any(cell.run.init for cell in sweep.TABLES["beca11"])
+    assert [c.published for c in sweep.TABLES["beca14"] if c.column == "Pretrained"] == [
+        23.25,
+        19.4,
+        19.4,
+    ]
+
+
 def test_a_list_covers_what_is_built_with_parents_first(data_dir, tmp_path):
     root = tmp_path / "it's my data"
     with pytest.raises(GazeError, match="columbia/face is not built"):
@@ -40,8 +53,8 @@ def test_a_list_covers_what_is_built_with_parents_first(data_dir, tmp_path):
 
     stand_in("synthetic", data_dir, "xgaze", root)
     lines = sweep.Sweep("beca14", tmp_path, str(root), folds=[3]).commands()
-    assert len(lines) == 2 + 1 + 3 and lines[2].startswith("# Stage 2")
-    parent, child = shlex.split(lines[0]), shlex.split(lines[3])
+    assert len(lines) == 4 + 1 + 3 and lines[4].startswith("# Stage 2")
+    parent, child = shlex.split(lines[2]), shlex.split(lines[5])
     assert parent[-2].replace("--workdir", "--config.init") in child
     assert "--config.data.fold=3" in child and child[-1] == f"--data_dir={root}"
 

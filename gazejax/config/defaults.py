@@ -17,6 +17,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "gaze360": {"data.name": "gaze360", "data.split": "official"},
     # The official test labels are private. This fold has none of SwAT's labelled subjects.
     "xgaze": {"data.name": "xgaze", "data.folds": 10, "data.fold": 7},
+    # Unlabelled, so nobody is held out. `gazejax build folder --name=vggface` makes the records.
+    "vggface": {"data.name": "vggface", "data.split": "none"},
 }
 # Schedules for two CPU cores. Every method gets the same optimiser there.
 SHORT_PRESETS = ("synthetic", "columbia_band")
@@ -24,7 +26,6 @@ _SHORT = {
     "checkpoint_every": 100,
     "log_every": 10,
     "probe.every": 100,
-    "model.weights": "imagenet",
     "optimizer.name": "adamw",
     "optimizer.scale_by_batch": False,
     "optimizer.weight_decay": 0.05,
@@ -47,6 +48,7 @@ def _fields() -> dict[str, Any]:
         "steps": config_dict.placeholder(int),
         "checkpoint_every": 1000,
         "log_every": 50,
+        "snapshots": 0,
         "init": "",
         "data": {
             "name": "",

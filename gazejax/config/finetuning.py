@@ -4,7 +4,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from gazejax.config.defaults import SHORT_PRESETS, make
+from gazejax.config.defaults import make
 
 _ADAM = {"model.features": 0, "optimizer.name": "adam", "optimizer.scale_by_batch": False}
 _SWAT = _ADAM | {
@@ -27,7 +27,16 @@ def _drops(epochs: int, at: tuple[int, ...], head: float, backbone: float) -> di
     }
 
 
-SUPERVISED = _drops(100, (40, 80), 0.01, 0.01)
+# Our own baseline, for ImageNet's weights, which SwAT's rate of 0.01 would erase.
+SUPERVISED = {
+    "model.features": 0,
+    "epochs": 20,
+    "batch_size": 128,
+    "method.shift": 0.04,
+    "method.jitter": 0.4,
+    "optimizer.scale_by_batch": False,
+}
+SWAT_SUPERVISED = _drops(100, (40, 80), 0.01, 0.01) | {"model.weights": "none"}
 SWAT_SEMI_SUPERVISED = _drops(100, (40, 80), 0.01, 0.001)
 _SWAT_BY_PRESET = {
     "gaze360": _drops(80, (), 0.01, 0.001)
@@ -58,6 +67,6 @@ def supervised(backbone: str, preset: str, schedule: dict[str, Any]) -> ConfigDi
         "shift": 0.0,
         "jitter": 0.0,
         "head_norm": False,
+        "head_by_width": True,
     }
-    short = {"method.scale": 0.0, "method.shift": 0.04, "method.jitter": 0.4}
-    return make(backbone, preset, method, schedule, dict.fromkeys(SHORT_PRESETS, short))
+    return make(backbone, preset, method, schedule)

@@ -9,7 +9,7 @@ from absl import flags
 from flax import traverse_util
 from ml_collections import ConfigDict, config_flags
 
-from gazejax.config import defaults
+from gazejax.config import recipes
 from gazejax.data.record import full_name
 from gazejax.errors import GazeError
 from gazejax.workdir import Workdir
@@ -62,26 +62,42 @@ def _last_of_each(overrides: list[str] | tuple[str, ...]) -> list[str]:
     return [o for i, o in enumerate(overrides) if "=" not in o or names[i] not in names[i + 1 :]]
 
 
+def overridden(overrides: list[str] | tuple[str, ...]) -> set[str]:
+    """The fields that these flags set."""
+    flagged = (flag.partition("=")[0] for flag in overrides if flag.startswith("--config."))
+    return {flag.removeprefix("--config.") for flag in flagged}
+
+
 def load(spec: str, overrides: list[str] | tuple[str, ...] = ()) -> ConfigDict:
     """For example, load("beca_vit_tiny:xgaze", ["--config.data.fold=2"])."""
     name, colon, preset = spec.partition(":")
     path = _find(name)
     flag = f"--config={path}{colon}{preset}"
     try:
-        known = list(traverse_util.flatten_dict(_parse([flag]).to_dict(), sep="."))
-        for override in overrides:
-            field = override.partition("=")[0].removeprefix("--config.")
-            if override.startswith("--config.") and field not in known:
-                close = difflib.get_close_matches(field, known, 1)
-                hint = f" Did you mean {close[0]}?" if close else ""
-                raise GazeError(f"The config has no field {field}.{hint}")
+        shipped, given = _parse([flag]), overridden(overrides)
+        known = list(traverse_util.flatten_dict(shipped.to_dict(), sep="."))
+        for field in sorted(given - set(known)):
+            close = difflib.get_close_matches(field, known, 1)
+            hint = f" Did you mean {close[0]}?" if close else ""
+            raise GazeError(f"The config has no field {field}.{hint}")
         config = _parse([flag, *_last_of_each(overrides)])
     except (flags.Error, OSError, TypeError) as error:
         cause = error.__cause__ or error.__context__
         raise GazeError(str(cause if isinstance(cause, GazeError) else error)) from error
     config.name = config.name or path.stem
+    _follow_backbone(config, shipped, given)
+    if "epochs" in given and "steps" not in given and config.steps != 0:
+        config.steps = None
     check(config)
     return config
+
+
+def _follow_backbone(config: ConfigDict, shipped: ConfigDict, given: set[str]) -> None:
+    """Where a rate was the old backbone's usual one, it becomes the new backbone's."""
+    old, new = (recipes.backbone_rates(c) for c in (shipped, config))
+    for field in old.keys() & new.keys():
+        if f"optimizer.{field}" not in given and shipped.optimizer[field] == old[field]:
+            config.optimizer[field] = new[field]
 
 
 def load_finetuning(spec: str, overrides: list[str], init: str | None) -> ConfigDict:
@@ -109,9 +125,6 @@ def load_finetuning(spec: str, overrides: list[str], init: str | None) -> Config
             shared = ("split", "fold", "folds", "test_split") * (parent.data.split != "none")
             inherited |= {f"data.{field}": parent.data[field] for field in shared}
             inherited["data.size"] = tuple(parent.data.size)
-    if config.preset in defaults.SHORT_PRESETS:
-        rate = defaults.learning_rate(inherited["model.backbone"], config.preset)
-        inherited["optimizer.learning_rate"] = rate
     return load(spec, as_flags(inherited | {"init": init}) + overrides)
 
 

@@ -4,17 +4,13 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from gazejax.config.defaults import SHORT_PRESETS, make
+from gazejax.config.defaults import learning_rate, make
 from gazejax.data.transforms import NAMES, soft_assignment
-from gazejax.data.views import EYE_WIDTH
 
 # Table i of SwAT's supplement: the error with each transformation alone.
 SWAV_ERRORS = dict(zip(NAMES, (27.7, 28.9, 27.1, 28.4, 30.7, 33.8, 30.8, 29.7), strict=True))
 SWAT_ERRORS = SWAV_ERRORS | {"flip": 28.6, "rotate": 29.2}
-
-
-def _when_short(changes: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    return dict.fromkeys(SHORT_PRESETS, changes)
+_OWN_HEAD_RATE = 6e-3
 
 
 def beca(backbone: str, preset: str, **changes: Any) -> ConfigDict:
@@ -28,20 +24,29 @@ def beca(backbone: str, preset: str, **changes: Any) -> ConfigDict:
         "c": 250.0,
         "jitter": 0.4,
         "target": "eyes",
-        "eye_width": EYE_WIDTH,
+        "eye_width": 1.1,
+        "equalize": True,
         "standardize": False,
+        "scaled": True,
     } | changes
-    # A short run has no time to learn skin and light first, so its target shows less of them.
-    short: dict[str, Any] = {"method.eye_width": 1.1, "method.standardize": True}
-    if method["beta"]:
-        short |= {"method.beta": 4.0, "method.c": 200.0}
-    demo = {"method.gamma": 100.0} if method["contrast"] and method["gamma"] else {}
-    tuned = {"columbia_band": short, "synthetic": short | demo}
-    return make(backbone, preset, method, tuned=tuned)
+    return make(
+        backbone, preset, method, {"snapshots": 7 if method["gamma"] or method["beta"] else 0}
+    )
 
 
 def beca_infomse(backbone: str, preset: str) -> ConfigDict:
     return beca(backbone, preset, gamma=0.0, beta=0.01)
+
+
+def _own_backbone_share(backbone: str) -> float:
+    return (3e-4 if backbone.startswith("vit") else 1e-3) / _OWN_HEAD_RATE
+
+
+def backbone_rates(config: ConfigDict) -> dict[str, float]:
+    """The fields of `optimizer` that go with the backbone, and their usual values for this one."""
+    if config.method.name == "gazejax":
+        return {"backbone_share": _own_backbone_share(config.model.backbone)}
+    return {"learning_rate": learning_rate(config.model.backbone, config.preset)}
 
 
 def gazejax(backbone: str, preset: str) -> ConfigDict:
@@ -60,13 +65,12 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
         "jitter": 0.4,
     }
     is_vit = backbone == "vit_tiny"
-    head_rate, backbone_rate = 6e-3, 3e-4 if is_vit else 1e-3
     recipe = {
         "batch_size": 32,
         "epochs": 6,
         "model.features": 4,
-        "optimizer.learning_rate": head_rate,
-        "optimizer.backbone_share": backbone_rate / head_rate,
+        "optimizer.learning_rate": _OWN_HEAD_RATE,
+        "optimizer.backbone_share": _own_backbone_share(backbone),
         "optimizer.scale_by_batch": False,
     }
     # On a few dozen people, a longer run learns their faces and does worse on others.
@@ -77,8 +81,8 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
 
 
 def barlow_twins(backbone: str, preset: str) -> ConfigDict:
-    method = {"name": "barlow_twins", "hidden": 8192, "redundancy_weight": 0.0051, "jitter": 0.4}
-    return make(backbone, preset, method, tuned=_when_short({"method.hidden": 1024}))
+    method = {"name": "barlow_twins", "hidden": 1024, "redundancy_weight": 0.0051, "jitter": 0.4}
+    return make(backbone, preset, method)
 
 
 def mae(backbone: str, preset: str) -> ConfigDict:
@@ -89,9 +93,7 @@ def frozen(backbone: str, preset: str) -> ConfigDict:
     return make(backbone, preset, {"name": "frozen"}, {"model.features": 0}, {preset: {"steps": 0}})
 
 
-def _transformed_views(
-    backbone: str, preset: str, method: dict[str, Any], short: dict[str, Any]
-) -> ConfigDict:
+def _transformed_views(backbone: str, preset: str, method: dict[str, Any]) -> ConfigDict:
     recipe = {
         "batch_size": 1024,
         "epochs": 100,
@@ -104,7 +106,7 @@ def _transformed_views(
         "optimizer.final_share": 0.001,
     }
     method = {"outputs": 128, "jitter": 0.8, "only": ""} | method
-    return make(backbone, preset, method, recipe, _when_short(short))
+    return make(backbone, preset, method, recipe)
 
 
 def swat(backbone: str, preset: str, *, equivariant: bool = True) -> ConfigDict:
@@ -119,11 +121,10 @@ def swat(backbone: str, preset: str, *, equivariant: bool = True) -> ConfigDict:
         "epsilon": 0.03,
         "iterations": 3,
     }
-    # With no queue, Sinkhorn needs a batch to be at least as large as the prototypes are many.
-    return _transformed_views(backbone, preset, method, {"method.prototypes": 32})
+    return _transformed_views(backbone, preset, method)
 
 
 def peclr(backbone: str, preset: str) -> ConfigDict:
     p = soft_assignment(SWAT_ERRORS) | {"flip": 0.0}
     method = {"name": "peclr", "p": p, "hidden": 512, "temperature": 0.5}
-    return _transformed_views(backbone, preset, method, {})
+    return _transformed_views(backbone, preset, method)

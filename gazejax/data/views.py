@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 
+from gazejax.data import colour
 from gazejax.data.record import EYE_SIZE
 from gazejax.errors import GazeError
 
@@ -63,12 +64,33 @@ def cut_eyes(faces: jax.Array, corners: jax.Array, width: float = EYE_WIDTH) -> 
 
 
 def eyes(batch: Batch, width: float = EYE_WIDTH) -> jax.Array:
-    """The batch's eye patches in [0, 1]: the stored ones, or else cut from the faces."""
-    if "eyes" in batch:
-        if width != EYE_WIDTH:
-            raise GazeError(f"These records store their eye patches, at a width of {EYE_WIDTH}.")
+    """The batch's eye patches in [0, 1]: cut from the faces, or from the stored patches."""
+    if "eyes" not in batch:
+        return cut_eyes(to_float(batch["face"]), batch["eye_corners"], width)
+    if width > EYE_WIDTH:
+        raise GazeError(f"These records store their eye patches, at a width of only {EYE_WIDTH}.")
+    if width == EYE_WIDTH:
         return to_float(batch["eyes"])
-    return cut_eyes(to_float(batch["face"]), batch["eye_corners"], width)
+    patches = to_float(batch["eyes"]).reshape(-1, *EYE_SIZE, 3)
+    centres = jnp.broadcast_to((jnp.array(EYE_SIZE[::-1]) - 1) / 2, (len(patches), 1, 2))
+    middles = cut(patches, centres, jnp.full(centres.shape, width / EYE_WIDTH), EYE_SIZE)
+    return middles.reshape(batch["eyes"].shape)
+
+
+def equalize(images: jax.Array, parts: int) -> jax.Array:
+    """Makes each of an image's stacked parts grey, with a flat histogram over [0, 1].
+
+    A pixel becomes the share of its part that is darker, so light and skin tone drop out, and a
+    part that was equalised already stays as it is.
+    """
+
+    def ranks(levels: jax.Array) -> jax.Array:
+        counts = jnp.bincount(levels, length=256)
+        return ((counts.cumsum() - counts / 2) / len(levels))[levels]
+
+    levels = jnp.round(255 * colour.grey(images)).astype(jnp.int32).reshape(len(images), parts, -1)
+    flat = jax.vmap(jax.vmap(ranks))(levels)
+    return jnp.broadcast_to(flat.reshape(*images.shape[:3], 1), images.shape)
 
 
 def standardize(images: jax.Array, parts: int) -> jax.Array:

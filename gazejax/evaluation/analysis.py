@@ -24,7 +24,8 @@ def error_by_angle(angles: np.ndarray, errors: np.ndarray) -> dict[str, list[flo
 def tsne(protocol: Protocol, seed: int) -> dict[str, list[Any]]:
     """A map of some test images' standardised features, with their gaze in degrees."""
     chosen = np.random.default_rng(seed).permutation(len(protocol.test))[:TSNE_POINTS]
-    rows, features = protocol.test[chosen], protocol.features(protocol.test)[chosen]
+    rows = protocol.test[chosen]
+    features = protocol.features(rows)
     if len(rows) < 4 or features.shape[1] < 2 or not features.std(0).any():
         return {"points": [], "gaze_deg": []}
     features = (features - features.mean(0)) / (features.std(0) + 1e-6)

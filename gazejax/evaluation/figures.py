@@ -72,7 +72,7 @@ def tsne(analysis: dict[str, Any]) -> Figure:
 
 
 def training(analysis: dict[str, Any]) -> Figure:
-    """The loss, and reconstruction error beside probe error, as in BeCa's Figure 3."""
+    """The logged curves, which are of training people alone."""
     curves = analysis["curves"]
     labels = {"loss": "loss", "mse": "reconstruction MSE", "online_error_deg": f"probe {ERROR}"}
     shown = [(name, label) for name, label in labels.items() if curves[name] or name == "loss"]
@@ -80,6 +80,19 @@ def training(analysis: dict[str, Any]) -> Figure:
     for panel, (name, label) in zip(panels, shown, strict=True):
         panel.plot(*np.reshape(curves[name], (-1, 2)).T, ".-")
         panel.set(xlabel="step", ylabel=label)
+    return figure
+
+
+def reconstruction_and_gaze(analysis: dict[str, Any]) -> Figure:
+    """BeCa's Figure 3: both errors on the test people, each on its own axis."""
+    figure, (left,) = _panels(1, 7.6)
+    points, right = analysis["reconstruction_and_gaze"], left.twinx()
+    axes = {"mse": (left, "reconstruction MSE"), "error_deg": (right, f"gaze {ERROR}")}
+    for number, (name, (panel, label)) in enumerate(axes.items()):
+        line = ([point[key] for point in points] for key in ("step", name))
+        panel.plot(*line, "o-", color=colour(number))
+        panel.set_ylabel(f"{label} on test people", color=colour(number))
+    left.set_xlabel("step")
     return figure
 
 
@@ -91,5 +104,7 @@ def png(figure: Figure) -> bytes:
 
 def draw_all(analysis: dict[str, Any]) -> dict[str, bytes]:
     """PNG files by name."""
-    drawn = (error_by_angle, error_by_person, tsne, training)
+    drawn = [error_by_angle, error_by_person, tsne, training]
+    if analysis["reconstruction_and_gaze"]:
+        drawn.append(reconstruction_and_gaze)
     return {f"{draw.__name__}.png": png(draw(analysis)) for draw in drawn}

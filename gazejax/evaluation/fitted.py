@@ -13,6 +13,7 @@ from gazejax.data.record import full_name
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
 from gazejax.evaluation import features, heads
+from gazejax.evaluation.shots import Shots
 from gazejax.methods.supervised import Supervised
 from gazejax.workdir import Workdir
 
@@ -49,7 +50,7 @@ def fit(workdir: Workdir, name: str | None = None, data_dir: str | None = None) 
     rows = rows[splits.draw_shots(len(rows), max(min(len(rows), MOST_LABELS), 2), 0)[0]]
     embedded = features.Labelled(workdir, loader)(rows)
     odd = heads.odd_half(embedded.shape[1]) if workdir.mirrored else None
-    head = heads.fit_gaze(embedded[None], dataset.index["gaze"][rows][None], "ridge", odd)
+    head = heads.fit_gaze(Shots.of(embedded[None], dataset.index["gaze"][rows][None]), "ridge", odd)
     return Fitted(head, dataset.crop(rows), len(rows))
 
 

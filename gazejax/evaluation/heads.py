@@ -1,7 +1,6 @@
 """Linear heads on frozen features, fitted for many draws at once.
 
-Features are (draws, shots, D) and targets (draws, shots, K). Each draw is standardised by its own
-shots alone, which is what an affine-free BatchNorm converges to.
+Each draw's features are standardised by its own shots alone.
 """
 
 import dataclasses
@@ -10,9 +9,10 @@ from collections.abc import Callable
 import numpy as np
 
 from gazejax import geometry
+from gazejax.evaluation import solvers
+from gazejax.evaluation.shots import BLOCK, Shots
 
-# Relative to the number of shots, which is each standardised feature's sum of squares.
-_PENALTIES = np.logspace(-4, 2, 19)
+Solver = Callable[[Shots], solvers.Solution]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,58 +29,33 @@ class Heads:
         outputs = self(features)
         return geometry.vector_to_angles(outputs) if outputs.shape[-1] == 3 else outputs
 
-
-def _ridge(basis: np.ndarray, scales: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Least squares, with each output's penalty chosen by exact leave-one-out error."""
-    shots = targets.shape[1]
-    mean = targets.mean(1, keepdims=True)
-    coordinates, squares = basis.mT @ (targets - mean), basis**2
-    shrinks = scales**2 / (scales**2 + shots * _PENALTIES[:, None, None, None])
-    errors = []
-    for shrink in shrinks:
-        residuals = targets - mean - basis @ (shrink * coordinates)
-        leverage = squares @ shrink + 1 / shots
-        errors.append(np.mean((residuals / (1 - leverage)) ** 2, 1, keepdims=True))
-    best = np.take_along_axis(shrinks * coordinates, np.argmin(errors, 0)[None], 0)[0]
-    return mean + basis @ best
+    def gaze_of(self, read: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> np.ndarray:
+        """`gaze` of a dataset's rows, whose features are read a block at a time."""
+        blocks = np.split(rows, range(BLOCK, len(rows), BLOCK))
+        return np.concatenate([self.gaze(read(block)) for block in blocks], 1)
 
 
-def _least_absolute(basis: np.ndarray, scales: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The minimum of the L1 loss, by ADMM, in place of an unstated number of epochs."""
+def _paper(shots: Shots) -> solvers.Solution:
+    from gazejax.evaluation import paper_head  # It imports JAX, which the others do not need.
 
-    def project(values: np.ndarray) -> np.ndarray:
-        return values.mean(1, keepdims=True) + basis @ (basis.mT @ values)
-
-    fitted = project(targets)
-    threshold = 0.3 * np.abs(fitted - targets).mean(1, keepdims=True)
-    dual = np.zeros_like(targets)
-    for _ in range(2000):
-        shifted = fitted - targets + dual
-        dual = np.clip(shifted, -threshold, threshold)
-        previous, fitted = fitted, project(targets + shifted - 2 * dual)
-        if np.abs(fitted - previous).max() < 1e-6:
-            break
-    return fitted
+    return (paper_head.BECA_WHOLE_SET if shots.streamed else paper_head.BECA_FEW_SHOT)(shots)
 
 
-# Each takes an orthonormal basis of the centred features and returns the fitted targets.
-SOLVERS: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] = {
-    "ridge": _ridge,
-    "l1": _least_absolute,
-}
+SOLVERS: dict[str, Solver] = {"ridge": solvers.ridge, "l1": solvers.least_absolute, "paper": _paper}
 
 
-def fit(features: np.ndarray, targets: np.ndarray, solver: str) -> Heads:
-    """Of the heads that fit equally well, as with more features than shots, the smallest."""
-    features, targets = features.astype(np.float64), targets.astype(np.float64)
-    mean = features.mean(1, keepdims=True)
-    deviation = np.sqrt(features.var(1, keepdims=True) + 1e-6)
-    basis, scales, directions = np.linalg.svd((features - mean) / deviation, full_matrices=False)
-    spanned = scales > 1e-6 * scales[:, :1]
-    basis, scales = basis * spanned[:, None], np.where(spanned, scales, 1)[..., None]
-    fitted = SOLVERS[solver](basis, scales, targets)
-    weights = directions.mT @ (basis.mT @ fitted / scales) / deviation.mT
-    return Heads(weights, fitted.mean(1, keepdims=True) - mean @ weights)
+def _solve(shots: Shots, solver: str | Solver) -> Heads:
+    solve, weights, biases = SOLVERS[solver] if isinstance(solver, str) else solver, [], []
+    for group in shots.groups():
+        (standard, bias), (mean, deviation) = solve(group), group.scaling
+        weights.append(standard / deviation.mT)
+        biases.append(bias - mean @ weights[-1])
+    return Heads(np.concatenate(weights), np.concatenate(biases))
+
+
+def fit(features: np.ndarray, targets: np.ndarray, solver: str | Solver) -> Heads:
+    """From (draws, shots, D) features and (draws, shots, K) targets."""
+    return _solve(Shots.of(features, targets), solver)
 
 
 def odd_half(width: int) -> np.ndarray:
@@ -88,18 +63,25 @@ def odd_half(width: int) -> np.ndarray:
     return np.arange(width) >= width // 2
 
 
-def fit_gaze(
-    features: np.ndarray, gaze: np.ndarray, solver: str, odd: np.ndarray | None = None
-) -> Heads:
-    """Given which features are `odd`, left and right are read from those, and the rest are not."""
+def fit_gaze(shots: Shots, solver: str | Solver, odd: np.ndarray | None = None) -> Heads:
+    """Heads for shots whose targets are pitch and yaw.
+
+    Given which features are `odd`, left and right are read from those, and the rest are not.
+    """
     # Yaw jumps at 180 degrees, which no linear head can follow; a vector does not jump.
-    wide = np.abs(gaze[..., 1]).max() > np.pi / 2
-    targets = geometry.angles_to_vector(gaze) if wide else gaze
+    wide = np.abs(shots.targets[..., 1]).max() > np.pi / 2
+    targets = geometry.angles_to_vector(shots.targets) if wide else shots.targets
     if odd is None:
-        return fit(features, targets, solver)
+        return _solve(Shots(shots.read, shots.rows, targets), solver)
     sideways = np.array([True, False, False] if wide else [False, True])
-    of_odd, of_even = (fit(features * used, targets, solver) for used in (odd, ~odd))
-    return Heads(
-        np.where(sideways, of_odd.weights, of_even.weights),
-        np.where(sideways, of_odd.bias, of_even.bias),
-    )
+    weights = np.zeros((len(targets), len(odd), len(sideways)))
+    bias = np.zeros((len(targets), 1, len(sideways)))
+    for inputs, outputs in ((odd, sideways), (~odd, ~sideways)):
+
+        def read(rows: np.ndarray, inputs: np.ndarray = inputs) -> np.ndarray:
+            return shots.read(rows)[..., inputs]
+
+        part = _solve(Shots(read, shots.rows, targets[..., outputs]), solver)
+        weights[np.ix_(np.arange(len(targets)), inputs, outputs)] = part.weights
+        bias[..., outputs] = part.bias
+    return Heads(weights, bias)

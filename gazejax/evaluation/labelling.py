@@ -44,7 +44,7 @@ def choose(
             "labelled images and frames of videos are not picked."
         )
     rows = np.concatenate([known, pool])
-    embedded = features.cached(workdir, loader, rows)
+    embedded = features.Cache(workdir, loader)(rows)
     picks = selection.pick(embedded, index["subject"][rows], count, known=len(known))
     return dataset.sources(rows[picks])
 

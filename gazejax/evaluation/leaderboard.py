@@ -34,7 +34,7 @@ def write(workdir: Workdir, name: str, data_dir: str | None, output: str) -> int
     )
     supervised = workdir.run["supervised"]
     head = (fitted.own(workdir) if supervised else fitted.fit(workdir, name, data_dir)).head
-    gaze = head.gaze(features.cached(workdir, features.loader_for(workdir, dataset), test))[0]
+    gaze = head.gaze_of(features.Cache(workdir, features.loader_for(workdir, dataset)), test)[0]
     if cluster.is_lead():
         np.savetxt(output, gaze, fmt="%.6f", delimiter=",")
     return len(gaze)

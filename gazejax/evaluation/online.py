@@ -3,11 +3,15 @@
 import numpy as np
 
 from gazejax import geometry
+from gazejax.data import splits
+from gazejax.evaluation import heads
 from gazejax.evaluation.embedder import Embedder
-from gazejax.evaluation.probe import Probe
+from gazejax.evaluation.shots import Shots
 from gazejax.models.arrays import Arrays
 
 IMAGES_A_SIDE = 256
+# Some images' (N, D) features and (N, 2) gaze.
+Side = tuple[np.ndarray, np.ndarray]
 
 
 class OnlineProbe:
@@ -27,9 +31,14 @@ class OnlineProbe:
 
     def __call__(self, model: Arrays) -> dict[str, float]:
         gaze = self.embedder.loader.dataset.index["gaze"]
-        fit, scored = self.sides
-        probe = Probe(shots=min(100, len(fit)), draws=5)
-        drawn = probe.draw(len(fit))
-        shots, test = self.embedder(model, fit)[drawn], self.embedder(model, scored)
-        predictions = probe.fit_predict(shots, gaze[fit[drawn]], test, self.embedder.mirrored)
-        return {"online_error_deg": float(geometry.angular_error(predictions, gaze[scored]).mean())}
+        labelled, scored = ((self.embedder(model, rows), gaze[rows]) for rows in self.sides)
+        return {"online_error_deg": probe_error(labelled, scored, self.embedder.mirrored, draws=5)}
+
+
+def probe_error(labelled: Side, scored: Side, mirrored: bool, draws: int) -> float:
+    """The error on one side, of ridge heads that are fitted on draws of 100 from the other."""
+    features, gaze = labelled
+    drawn = splits.draw_shots(len(gaze), min(100, len(gaze)), 0, draws)
+    odd = heads.odd_half(features.shape[1]) if mirrored else None
+    fitted = heads.fit_gaze(Shots.of(features[drawn], gaze[drawn]), "ridge", odd)
+    return float(geometry.angular_error(fitted.gaze(scored[0]), scored[1]).mean())

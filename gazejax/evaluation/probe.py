@@ -1,6 +1,7 @@
 """Linear probes: a frozen encoder, and heads fitted on labels from the training subjects."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gazejax.data import splits
 from gazejax.errors import GazeError, one_of
 from gazejax.evaluation import heads, selection
 from gazejax.evaluation.protocol import Protocol
+from gazejax.evaluation.shots import BLOCK, Shots
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,30 +48,40 @@ class Probe:
             ]
         )
 
-    def fit_predict(
-        self, features: np.ndarray, gaze: np.ndarray, test: np.ndarray, mirrored: bool = False
-    ) -> np.ndarray:
-        """Fits on (draws, shots, ...) features and gaze, and returns (draws, N, 2) for `test`."""
-        pose = np.array([False, True] * self.head_pose, bool)
-        odd = np.concatenate([heads.odd_half(test.shape[1] - len(pose)), pose])
-        return heads.fit_gaze(features, gaze, self.head, odd if mirrored else None).gaze(test)
+    def _solver(self, protocol: Protocol) -> str | heads.Solver:
+        """With every label, the paper whose method made the run says how its head is trained."""
+        if self.head != "paper" or self.shots:
+            return self.head
+        from gazejax.evaluation import paper_head
+
+        of_swat = protocol.workdir.config.method.name in ("swat", "peclr")
+        return paper_head.SWAT_LINEAR if of_swat else paper_head.BECA_WHOLE_SET
+
+    def _inputs(self, protocol: Protocol, pool: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """What a head reads of some rows: their features, and their head pose if it is given."""
+        index = protocol.dataset.index
+        if not self.head_pose:
+            return protocol.features
+        if not index["has_head_pose"][np.concatenate([pool, protocol.test])].all():
+            raise GazeError(f"Not every image of {protocol.dataset.name} has a head pose.")
+        # In the features' own unit, the pose does not pass for a unit that hardly fires.
+        some = pool[:: max(len(pool) // 256, 1)]
+        pose_variance = index["head_pose"][some].var(0).mean() + 1e-6
+        unit = np.float32(np.sqrt(protocol.features(some).var(0).mean() / pose_variance))
+        return lambda rows: np.concatenate(
+            [protocol.features(rows), unit * index["head_pose"][rows]], -1
+        )
 
     def score(self, protocol: Protocol) -> tuple[dict[str, Any], np.ndarray]:
         """The result, and each draw's predictions for the test rows."""
-        index = protocol.dataset.index
-        pool = protocol.loader.usable(protocol.split.train)
+        pool, test = protocol.loader.usable(protocol.split.train), protocol.test
         drawn = self._pick(protocol, pool) if self.picked and self.shots else self.draw(len(pool))
-
-        def inputs(rows: np.ndarray) -> np.ndarray:
-            if not self.head_pose:
-                return protocol.features(rows)
-            if not index["has_head_pose"][rows].all():
-                raise GazeError(f"Not every image of {protocol.dataset.name} has a head pose.")
-            return np.concatenate([protocol.features(rows), index["head_pose"][rows]], -1)
-
-        gaze = index["gaze"][pool[drawn]]
-        shots, test = inputs(pool[drawn]), inputs(protocol.test)
-        predictions = self.fit_predict(shots, gaze, test, protocol.workdir.mirrored)
+        inputs, odd = self._inputs(protocol, pool), None
+        if protocol.workdir.mirrored:
+            odd = heads.odd_half(protocol.features(test[:BLOCK]).shape[1])
+            odd = np.append(odd, [False, True]) if self.head_pose else odd
+        shots = Shots(inputs, pool[drawn], protocol.dataset.index["gaze"][pool[drawn]])
+        predictions = heads.fit_gaze(shots, self._solver(protocol), odd).gaze_of(inputs, test)
         result = protocol.result(predictions, protocol.dataset.subjects(pool))
         counts = {"shots": self.shots or len(pool), "draws": len(predictions)}
         return result | dataclasses.asdict(self) | counts, predictions

@@ -12,7 +12,7 @@ from gazejax.evaluation.protocol import Protocol
 def by_own_head(protocol: Protocol) -> tuple[dict[str, Any], np.ndarray]:
     workdir = protocol.workdir
     own = fitted.own(workdir)
-    predictions = own.head.gaze(protocol.features(protocol.test))
+    predictions = own.head.gaze_of(protocol.features, protocol.test)
     result = protocol.result(predictions, workdir.run["train_subjects"])
     how = {"shots": own.labels, "draws": 1, "seed": workdir.config.seed, "head": "trained"}
     return result | how, predictions

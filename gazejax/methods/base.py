@@ -24,6 +24,8 @@ class Method(nnx.Module):
 
     # A batch comes in runs of this many images. Each shows one person, if `by_person`.
     group, by_person = 1, False
+    # The terms of the loss whose shares of the gradient are logged.
+    terms: tuple[str, ...] = ()
 
     def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
         self.options = FrozenConfigDict(config.method)
@@ -36,6 +38,10 @@ class Method(nnx.Module):
 
     def __call__(self, batch: Batch, key: jax.Array) -> Output:
         raise NotImplementedError
+
+    def for_term(self, term: str, features: jax.Array) -> jax.Array:
+        """The features, unchanged. A step measures the gradient that `term` sends through them."""
+        return features
 
     def frozen(self, epoch: jax.Array) -> dict[str, jax.Array]:
         """Parameter names, each with whether it and its optimiser state stay as they are."""

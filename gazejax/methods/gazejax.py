@@ -43,6 +43,8 @@ def head_turn(corners: jax.Array) -> jax.Array:
 
 
 class GazeJax(Method):
+    terms = ("info_mse", "halves", "turn", "identity", "align")
+
     def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
         super().__init__(config, face_size, rngs)
         self.group, self.by_person = self.options.group, self.options.by_person
@@ -99,10 +101,15 @@ class GazeJax(Method):
         options, encoder = self.options, self.encoder
         halves = self.halves(key, views.to_float(batch["face"]))
         pooled = encoder.pool(halves)
-        assert encoder.bottleneck
-        estimates = encoder.unflip(encoder.bottleneck(pooled))
-        z = self.standardized(estimates.mean(1))
 
+        def estimates(term: str) -> jax.Array:
+            assert encoder.bottleneck
+            return encoder.unflip(encoder.bottleneck(self.for_term(term, pooled)))
+
+        def features(term: str) -> jax.Array:
+            return self.standardized(estimates(term).mean(1))
+
+        z = features("info_mse")
         eyes = grouped(eye_targets(batch))
         appearance = eyes.mean(1, keepdims=True)
         # The flipped eye moves as the other would in the flipped face.
@@ -111,19 +118,21 @@ class GazeJax(Method):
         c = jnp.square(target).sum((2, 3, 4)).mean() + 1e-3
 
         aligned = self.alignment(z, batch["person"] * self.by_person)
+        learned = encoder.unflip(self.student(self.for_term("align", pooled))).mean(1)
+        left, right = jnp.unstack(estimates("halves"), axis=1)
 
         scalars = {
             "info_mse": losses.info_mse_in_groups(decoded, target, c),
-            "halves": losses.match_in_groups(grouped(estimates[:, 0]), grouped(estimates[:, 1])),
-            "identity": losses.variance_of_group_means(grouped(z)),
-            "align": jnp.abs(encoder.unflip(self.student(pooled)).mean(1) - aligned).mean(),
+            "halves": losses.match_in_groups(grouped(left), grouped(right)),
+            "identity": losses.variance_of_group_means(grouped(features("identity"))),
+            "align": jnp.abs(learned - aligned).mean(),
         }
         fade = jnp.clip((self.steps_taken[...] - ALIGN_FROM) / (ALIGN_FULLY - ALIGN_FROM), 0, 1)
         self.steps_taken[...] += 1
         loss = options.align * fade * scalars["align"]
         loss += sum(options[name] * scalars[name] for name in ("info_mse", "halves", "identity"))
         if "eye_corners" in batch:  # Some releases store eye patches in their place.
-            scalars["turn"] = losses.mse(z[:, -1], head_turn(batch["eye_corners"]))
+            scalars["turn"] = losses.mse(features("turn")[:, -1], head_turn(batch["eye_corners"]))
             loss += options.turn * scalars["turn"]
 
         # InfoMSE leaves the decoder's contrast free, so it is matched to the target's to be shown.

@@ -12,6 +12,9 @@ from gazejax.data.views import Batch
 from gazejax.methods.base import Method, Output
 from gazejax.models import layers
 
+# The widest feature that a head reads at its full size.
+NARROW = 16
+
 
 def mirror(
     images: jax.Array, gaze: jax.Array, flip: jax.Array, eyes: bool
@@ -36,13 +39,16 @@ class Supervised(Method):
         self.head = layers.Linear(features, 2, rngs)
         # A random head would answer with angles of a radian, and wreck the encoder to mend that.
         self.head.kernel[...] *= 0.01
+        # Adam moves every weight by about its rate, and so a prediction by that times the sum of
+        # the features: tens of degrees a step for 512 of them. Scaled, any width moves as 16 do.
+        self.gain = min(NARROW / features, 1.0) if self.options.head_by_width else 1.0
 
     @property
     def needs(self) -> tuple[str, ...]:
         return (*self.encoder.needs, "gaze")
 
     def gaze(self, features: jax.Array) -> jax.Array:
-        return self.head(features if self.norm is None else self.norm(features))
+        return self.head(self.gain * (features if self.norm is None else self.norm(features)))
 
     def affine_head(self) -> tuple[np.ndarray, np.ndarray]:
         """The (1, D, 2) weights and (1, 1, 2) bias that `gaze` amounts to in inference."""

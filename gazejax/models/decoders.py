@@ -26,7 +26,7 @@ class ConvDecoder(nnx.Module):
             [layers.UpConv(512 >> i, 256 >> i, sizes[i + 1], rngs) for i in range(7)]
         )
         self.norms = nnx.List([layers.batch_norm(256 >> i, dtype, rngs) for i in range(7)])
-        self.to_rgb = layers.Conv(4, 3, 3, 1, rngs)
+        self.to_rgb = layers.Conv(4, 3, 3, 1, rngs, layers.default_init)
         # Left to chance, all four channels can take one sign, and then nothing is ever brighter
         # than grey. So two start out brightening their pixel, and two darkening it.
         self.to_rgb.kernel[1, 1] += jnp.array([[1.0], [1.0], [-1.0], [-1.0]])

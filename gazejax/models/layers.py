@@ -14,6 +14,8 @@ from gazejax.models import cpu_kernels
 
 # PyTorch's default for linear and convolutional weights.
 default_init = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+# He et al. (2015), as torchvision and timm start a ResNet's convolutions.
+kaiming_init = nnx.initializers.variance_scaling(2, "fan_out", "normal")
 
 
 _portable = contextvars.ContextVar("portable", default=False)
@@ -76,8 +78,16 @@ class Linear(nnx.Module):
 class Conv(nnx.Module):
     """A convolution with no bias that computes in its input's type."""
 
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int, rngs: nnx.Rngs):
-        self.kernel = nnx.Param(default_init(rngs.params(), (size, size, inputs, outputs)))
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: int,
+        stride: int,
+        rngs: nnx.Rngs,
+        init: nnx.Initializer = kaiming_init,
+    ):
+        self.kernel = nnx.Param(init(rngs.params(), (size, size, inputs, outputs)))
         self.stride = stride
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -91,7 +101,7 @@ class UpConv(nnx.Module):
     """
 
     def __init__(self, inputs: int, outputs: int, size: tuple[int, int], rngs: nnx.Rngs):
-        self.kernel = nnx.Param(default_init(rngs.params(), (3, 3, inputs, outputs)))
+        self.kernel = nnx.Param(kaiming_init(rngs.params(), (3, 3, inputs, outputs)))
         self.size = size
 
     def __call__(self, x: jax.Array) -> jax.Array:

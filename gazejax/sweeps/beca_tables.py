@@ -7,7 +7,7 @@ from typing import Any
 from gazejax.evaluation.probe import Probe
 from gazejax.sweeps.plan import DATASET_TITLES, Cell, Run
 
-FEW_SHOT, WHOLE_SET = Probe(head="l1"), Probe(head="l1", shots=0)
+FEW_SHOT, WHOLE_SET = Probe(head="paper"), Probe(head="paper", shots=0)
 COLUMBIA, MPII, GAZE360, XGAZE = "columbia", "mpiifacegaze", "gaze360", "xgaze"
 R18, R50, VIT = "resnet18", "resnet50", "vit_tiny"
 IMAGENET, FRC, ERC = "imagenet", "autoencoder_face", "autoencoder_eyes"
@@ -19,9 +19,9 @@ def run(method: str, backbone: str, preset: str, fields: dict[str, Any] | None =
     if method in (BECA, INFOMSE, "mae") or backbone == R18:
         made = Run(f"{method}_{backbone}", preset, fields)
     else:
-        rate = {"optimizer.learning_rate": 1.5e-4} if backbone == VIT else {}
-        made = Run(f"{method}_{R18}", preset, {"model.backbone": backbone, **rate, **fields})
-    if preset == COLUMBIA and method in (ERC, BECA, INFOMSE):  # The paper's dagger.
+        made = Run(f"{method}_{R18}", preset, {"model.backbone": backbone, **fields})
+    # The paper's dagger, which its table of eye patches as the input does not have.
+    if preset == COLUMBIA and method in (ERC, BECA, INFOMSE) and "model.input" not in fields:
         return dataclasses.replace(made, init=run(method, backbone, XGAZE, fields).on_everyone())
     return made
 
@@ -84,7 +84,7 @@ def _head_pose() -> list[Cell]:
         (False, (42.47, 19.27, 31.13, 14.73, 13.54)),
     ):
         rows = [(method, VIT, figure) for method, figure in zip(methods, figures, strict=True)]
-        probe = Probe(head="l1", head_pose=given)
+        probe = Probe(head="paper", head_pose=given)
         cells += grid([XGAZE], rows, probe, suffix=", with head pose" if given else "")
     return cells
 
@@ -136,7 +136,9 @@ def _label_counts() -> list[Cell]:
     return [
         dataclasses.replace(cell, row=f"{shots} shots")
         for shots, *figures in ((50, 6.75, 6.15), (100, 6.12, 5.44), (200, 6.05, 5.23))
-        for cell in grid((COLUMBIA, MPII), [(INFOMSE, R18, *figures)], Probe(int(shots), head="l1"))
+        for cell in grid(
+            (COLUMBIA, MPII), [(INFOMSE, R18, *figures)], Probe(int(shots), head="paper")
+        )
     ]
 
 
@@ -164,7 +166,13 @@ def _face_target() -> list[Cell]:
 def _columbia_start() -> list[Cell]:
     own, beca = _from_table_1((ERC, BECA), [R18], COLUMBIA)
     borrowed = dataclasses.replace(own.run, init=beca.run.init)
-    return [own, Cell(f"{own.row}, from BeCa", own.column, 6.82, borrowed, FEW_SHOT), beca]
+    cells = [own, Cell(f"{own.row}, from BeCa", own.column, 6.82, borrowed, FEW_SHOT), beca]
+    # What the method that each row starts from scores on ETH-XGaze itself.
+    starts = zip(cells, (ERC, BECA, BECA), (23.25, 19.40, 19.40), strict=True)
+    return [
+        Cell(cell.row, "Pretrained", figure, run(method, R18, XGAZE), FEW_SHOT)
+        for cell, method, figure in starts
+    ] + cells
 
 
 def _columbia_to_mpii() -> list[Cell]:

@@ -1,15 +1,16 @@
 """The experiments of SwAT's supplement (Farkhondeh et al., 2022)."""
 
+import itertools
 from typing import Any
 
 from gazejax.config.recipes import SWAT_ERRORS, SWAV_ERRORS
 from gazejax.evaluation.probe import Probe
 from gazejax.sweeps.plan import DATASET_TITLES, Cell, Run
 
-LINEAR = Probe(shots=0, head="l1")
+LINEAR = Probe(shots=0, head="paper")
 
 
-def _ablation(row: str, method: str, published: float, fields: dict[str, Any]) -> Cell:
+def _ablation(row: str, method: str, published: float | None, fields: dict[str, Any]) -> Cell:
     run = Run(f"{method}_resnet50", "xgaze", {"data.size": (112, 112), **fields})
     return Cell(row, method, published, run, LINEAR)
 
@@ -23,25 +24,33 @@ def _transformations() -> list[Cell]:
     return cells
 
 
+def _hard_assignments() -> list[Cell]:
+    """Every mixture of the four best transformations, each always applied, against the soft one."""
+    best = sorted(SWAT_ERRORS, key=SWAT_ERRORS.__getitem__)[:4]
+    cells = []
+    for mixture in (m for count in (2, 3, 4) for m in itertools.combinations(best, count)):
+        fields = {f"method.p.{name}": float(name in mixture) for name in SWAT_ERRORS}
+        cells.append(_ablation(" + ".join(mixture), "swat", None, fields))
+    return [*cells, _ablation("soft assignment", "swat", 26.0, {})]
+
+
 _HYPERPARAMETERS = {
     "method.prototypes": {500: 25.8, 1500: 26.0, 3000: 25.9, 6000: 26.0},
     "method.outputs": {128: 26.0, 256: 25.7},
     "epochs": {100: 26.0, 200: 26.3, 400: 26.4},
 }
-_PRETRAINED = Run("swat_resnet50", "xgaze")
+_PRETRAINED = {
+    "swat": Run("swat_resnet50", "xgaze"),
+    "swat, VGGFace": Run("swat_resnet50", "vggface"),
+}
 
 
-def _semi_supervised() -> list[Cell]:
-    cells = []
-    for share in (10, 30):
-        column, fields = f"{share}% of subjects", {"data.subjects": f"xgaze{share}"}
-        scratch = fields | {"model.backbone": "resnet50", "model.weights": "none"}
-        runs = {
-            "supervised": Run("supervised_resnet18", "xgaze", scratch),
-            "swat": Run("finetune_swat_semi", "xgaze", fields, _PRETRAINED),
-        }
-        cells += [Cell(row, column, None, run, LINEAR) for row, run in runs.items()]
-    return cells
+def _against_supervised(
+    column: str, config: str, preset: str, fields: dict[str, Any]
+) -> list[Cell]:
+    runs = {"supervised": Run("supervised_swat_resnet50", preset, fields)}
+    runs |= {row: Run(config, preset, fields, start) for row, start in _PRETRAINED.items()}
+    return [Cell(row, column, None, run, LINEAR) for row, run in runs.items()]
 
 
 # The supplement gives the last two protocols, but not their results.
@@ -56,9 +65,20 @@ TABLES = {
         _ablation("rotate", method, error, {"method.only": "rotate"})
         for method, error in (("swat", 29.2), ("peclr", 29.6))
     ],
-    "swat_semi": _semi_supervised(),
+    "swat_hard": _hard_assignments(),
+    "swat_semi": [
+        cell
+        for share in (10, 30)
+        for cell in _against_supervised(
+            f"{share}% of subjects",
+            "finetune_swat_semi",
+            "xgaze",
+            {"data.subjects": f"xgaze{share}"},
+        )
+    ],
     "swat_finetune": [
-        Cell("swat", DATASET_TITLES[p], None, Run("finetune_swat", p, init=_PRETRAINED), LINEAR)
-        for p in ("xgaze", "gaze360", "mpiifacegaze", "mpiifacegaze_unnormalised")
+        cell
+        for preset in ("xgaze", "gaze360", "mpiifacegaze", "mpiifacegaze_unnormalised")
+        for cell in _against_supervised(DATASET_TITLES[preset], "finetune_swat", preset, {})
     ],
 }

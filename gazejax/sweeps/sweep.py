@@ -83,6 +83,9 @@ class Sweep:
             run = dataclasses.replace(run, preset="columbia_band")
         if not all([self._built(run.preset), self._built(cell.target or run.preset)]):
             return []
+        # Fine-tuning without its pretraining would be another row's experiment.
+        if run.config.startswith("finetune") and run.init and not self._built(run.init.preset):
+            return []
         if cell.target:
             data = defaults.data_for(defaults.PRESETS[cell.target]["data.name"])
             job = self._job(run, None)
@@ -94,7 +97,10 @@ class Sweep:
         return [(self._job(run, fold), Target()) for fold in folds]
 
     def _flags(self, run: Run, fold: int | None) -> list[str]:
-        flags = loading.as_flags(run.fields) + self.overrides
+        fields = dict(run.fields)
+        if "epochs" in loading.overridden(self.overrides):
+            fields.pop("steps", None)
+        flags = loading.as_flags(fields) + self.overrides
         if loading.load(run.config).method.name == "frozen":
             flags.append("--config.steps=0")
         return flags if fold is None else [*flags, f"--config.data.fold={fold}"]

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 from tqdm import tqdm
 
-from gazejax import checkpoints, cluster
+from gazejax import checkpoints, cluster, snapshots
 from gazejax.data import pipeline
 from gazejax.data.views import Batch
 from gazejax.errors import GazeError
 from gazejax.models.arrays import Arrays
-from gazejax.training import recovery
+from gazejax.training import recovery, shares
 from gazejax.training.logs import Averages, Logs, Meter
 from gazejax.training.step import LOGGED_PICTURES, Report, State, Trainer
 from gazejax.training.stopping import StopRequests
@@ -74,6 +74,7 @@ def _run(
         ) as progress,
     ):
         averages, warned = Averages(), set[str]()
+        inert = shares.InertTerms(workdir.metrics() if lead else [])
 
         def save(step: int) -> None:
             parts = trainer.mesh.fetch(recovery.parts_of(state))
@@ -97,13 +98,14 @@ def _run(
             nonlocal warned
             if logs:
                 logs.write(step, scalars, {name: _local(p) for name, p in pictures.items()})
-                current = set(trainer.method.warnings(scalars))
+                current = {*trainer.method.warnings(scalars), *inert.warnings(scalars)}
                 for warning in current - warned:
                     progress.write(f"Warning at step {step}: {warning}", sys.stderr)
                 warned = current
 
         if not workdir.steps():
             save(start)
+        snapshots.drop_after(workdir, start)
         # Reading reports one step late keeps the device busy while the host waits.
         unread: list[tuple[int, Report]] = []
         meter = Meter(config.batch_size)
@@ -122,6 +124,8 @@ def _run(
                 scalars |= probe(state.model) if probe and probing else {}
                 log(step, scalars, report.pictures if saving or probing else {})
                 meter.restart()
+            if snapshots.is_due(step, config):
+                snapshots.save(workdir, step, trainer.mesh.fetch(state.model))
             if saving:
                 save(step)
             if stopped_by:

@@ -13,7 +13,7 @@ from gazejax.data.views import Batch
 from gazejax.methods import base
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
-from gazejax.training import optimizer
+from gazejax.training import optimizer, shares
 from gazejax.training.mesh import Mesh
 
 LOGGED_PICTURES = 8
@@ -82,12 +82,16 @@ class Trainer:
     def gradients(self, state: State, batch: Batch) -> tuple[Arrays, tuple[base.Output, Arrays]]:
         """The gradients, then the method's output and the new running statistics."""
 
-        def loss(params: Arrays) -> tuple[jax.Array, tuple[base.Output, Arrays]]:
-            method = arrays.bind(self.method, params | state.statistics)
+        def loss(params: Arrays, gauges: Arrays) -> tuple[jax.Array, tuple[base.Output, Arrays]]:
+            method: Any = arrays.bind(self.method, params | state.statistics)
+            method.for_term = lambda term, features: shares.gauged(features, gauges[term])
             output = method(batch, jax.random.fold_in(self._key(1), state.step))
             return output.loss, (output, arrays.of(method, nnx.Not(nnx.Param)))
 
-        return jax.grad(loss, has_aux=True)(state.params)
+        gauges = dict.fromkeys(self.method.terms, jnp.zeros(()))
+        differentiated = jax.grad(loss, argnums=(0, 1), has_aux=True)
+        (gradients, norms), (output, statistics) = differentiated(state.params, gauges)
+        return gradients, (output._replace(scalars=output.scalars | shares.of(norms)), statistics)
 
     def _step(self, state: State, batch: Batch) -> tuple[State, Report]:
         # Gathering the weights first leaves the compiler no reason to move images instead.
