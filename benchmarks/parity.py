@@ -77,9 +77,9 @@ def differences(name):
     for key, parameter in peer.named_parameters():
         parameter.data.copy_(torch.tensor(np.array(weights[key])))
     assert sum(p.numel() for p in peer.parameters()) == sum(g.size for g in gradients.values())
-    other = (
-        channels_first(views.eyes(batch)) if "beca" in name else torch.tensor(np.concatenate(turns))
-    )
+    other = torch.tensor(np.concatenate(turns))
+    if "beca" in name:
+        other = channels_first(views.eyes(batch, config.method.eye_width))
     views_and_other = channels_first(*shown), other
 
     def peers_answer(dtype):

@@ -150,8 +150,8 @@ def _parser() -> argparse.ArgumentParser:
     add = verb(commands.sweep)
     add(
         "table",
-        help="beca1 to beca15, swat1, swat3, swat_peclr, swat_semi, swat_finetune, columbia_band, "
-        "gazejax, gazejax_ablation or gazejax_baselines",
+        help="beca1 to beca15, swat1, swat3, swat_peclr, swat_hard, swat_semi, swat_finetune, "
+        "swat_synthetic, columbia_band, gazejax, gazejax_ablation or gazejax_baselines",
     )
     add("--workdir", default="runs", help="the folder for all its runs (default: runs)")
     add("--folds", type=int, nargs="+", help="only these test folds or people")

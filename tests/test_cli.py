@@ -108,4 +108,5 @@ def test_the_readmes_command_on_two_devices(data_dir, tmp_path, monkeypatch):
     result = json.loads(lines[-1])
     assert Path(result["workdir"]).parent == tmp_path / "runs"
     assert "Best and worst" in (Path(result["workdir"]) / "report.html").read_text()
-    assert 0 < result["error_deg"] < 1.2 * result["constant_error_deg"]
+    # Two steps teach nothing. test_learning.py shows that more do.
+    assert (result["step"], result["count"], result["shots"]) == (2, 100, 100)

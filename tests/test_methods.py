@@ -160,7 +160,8 @@ def naive_supervised(options, params, batch, seen, output):
     flipped = np.abs(output.pictures["view"] - batch["face"] / 255).max((1, 2, 3)) > 0.01
     assert 0 < flipped.sum() < len(flipped)
     gaze = np.where(flipped[:, None], batch["gaze"] * [1, -1], batch["gaze"])
-    return naive.gaze_l1(16 / 64 * seen["z"] @ params["head.kernel"] + params["head.bias"], gaze)
+    z = (seen["z"] - seen["z"].mean(0)) / np.sqrt(seen["z"].var(0) + 1e-5)
+    return naive.gaze_l1(16 / 64 * z @ params["head.kernel"] + params["head.bias"], gaze)
 
 
 @pytest.mark.parametrize("name", METHODS)

@@ -138,9 +138,27 @@ def test_a_directory_of_release_0_1_resumes_and_a_newer_format_gets_a_message(
     np.testing.assert_equal(weights(tmp_path), weights(pretrained[0]))
     assert not (tmp_path / "damaged").exists()
 
-    (tmp_path / "run.json").write_text(json.dumps({"format_version": 2}))
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(GazeError, match="Upgrade"):
         weights(tmp_path)
+
+
+def test_a_run_of_format_1_resumes_with_the_loss_that_it_had(data_dir, tmp_path, capsys):
+    """Its short presets had these values, and its config lacked the fields that say so."""
+    old = {"beta": 4.0, "c": 200.0, "standardize": True, "equalize": False, "scaled": False}
+    config = tiny_config(NAME, checkpoint_every=2, **{f"method__{k}": v for k, v in old.items()})
+    train_and_evaluate(config, tmp_path / "whole", data_dir)
+    workdir = Workdir(shutil.copytree(tmp_path / "whole", tmp_path / "cut"))
+    fields, run = workdir.read_json("config.json"), workdir.read_json("run.json")
+    del fields["snapshots"], fields["method"]["equalize"], fields["method"]["scaled"]
+    del run["first_format"]
+    workdir.write_json("config.json", fields)
+    workdir.write_json("run.json", run | {"format_version": 1})
+    shutil.rmtree(workdir.checkpoints / "6")
+
+    train_and_evaluate(tiny_config(NAME), workdir.path, data_dir)
+    assert "keeps method.beta=4.0" in capsys.readouterr().out
+    np.testing.assert_equal(weights(workdir.path), weights(tmp_path / "whole"))
 
 
 def test_the_default_folder_follows_what_is_learned():

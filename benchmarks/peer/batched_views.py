@@ -30,9 +30,9 @@ def jitter(x, strength):
     return torch.where(_uniform(x) < 0.2, TF.rgb_to_grayscale(x), x)
 
 
-def _eyes(x, corners):
+def _eyes(x, corners, width):
     left, right = corners[:, 0::2], corners[:, 1::2]
-    step = 1.5 * (right - left)[..., :1].abs() / 60
+    step = width * (right - left)[..., :1].abs() / 60
     axes = (torch.arange(n, device=x.device) - (n - 1) / 2 for n in (60, 36))
     offsets = torch.stack(torch.meshgrid(*axes, indexing="xy"), -1)
     pixels = ((left + right) / 2)[:, :, None, None] + step[:, :, None, None] * offsets
@@ -72,6 +72,7 @@ def make(faces, corners, options):
     """uint8 (N, H, W, 3) faces -> a method's two arguments."""
     x = faces.permute(0, 3, 1, 2).float() / 255
     if options["name"] == "beca":
-        return jitter(torch.cat([x, x]), options["jitter"]), _eyes(x, corners)
+        eyes = _eyes(x, corners, options["eye_width"])
+        return jitter(torch.cat([x, x]), options["jitter"]), eyes
     made = [_swat_view(x, options["p"] | {no: 0}, options["jitter"]) for no in ("flip", "sobel")]
     return torch.cat([view for view, _ in made]), torch.cat([turn for _, turn in made])

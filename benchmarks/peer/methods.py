@@ -78,6 +78,16 @@ class TransformerDecoder(nn.Module):
         )
 
 
+def equalize(eyes):
+    """Each of the two patches in grey, with each pixel as the share of its patch that is darker."""
+    red, green, blue = eyes.unbind(1)
+    levels = (255 * (0.299 * red + 0.587 * green + 0.114 * blue)).round().long()
+    levels = levels.reshape(2 * len(eyes), -1)
+    counts = eyes.new_zeros(len(levels), 256).scatter_add(1, levels, eyes.new_ones(levels.shape))
+    shares = (counts.cumsum(1) - counts / 2) / levels.shape[1]
+    return shares.gather(1, levels).reshape(len(eyes), 1, *EYES).expand_as(eyes)
+
+
 class BeCaInfoMSE(nn.Module):
     def __init__(self, config, size):
         super().__init__()
@@ -96,10 +106,12 @@ class BeCaInfoMSE(nn.Module):
             logits = (unit @ unit.T / self.options["temperature"]).masked_fill(
                 own[:, None] == own, -torch.inf
             )
+            eyes = equalize(eyes)
             centre = eyes.mean(0)
+            c = self.options["c"] * (eyes.var(0, correction=0) + 1e-4).sum() / 500
             decoded, eyes = (decoded - centre).flatten(1), (eyes - centre).flatten(1)
-            nearness = (2 * decoded @ eyes.T - eyes.square().sum(1)) / self.options["c"]
-            info_mse = F.cross_entropy(nearness, own % count)
+            nearness = (2 * decoded @ eyes.T - eyes.square().sum(1)) / c
+            info_mse = 300 * F.cross_entropy(nearness, own % count)
             return F.cross_entropy(logits, own.roll(count)) + self.options["beta"] * info_mse
 
 

@@ -16,10 +16,10 @@ def jitter(strength):
     return v2.Compose([v2.RandomApply([distort], 0.8), v2.RandomGrayscale(0.2)])
 
 
-def eyes(face, corners):
+def eyes(face, corners, width):
     patches = []
     for left, right in corners.reshape(2, 2, 2):
-        (x, y), half = (left + right) / 2 + 0.5, max(0.75 * abs(right[0] - left[0]), 1)
+        (x, y), half = (left + right) / 2 + 0.5, max(width / 2 * abs(right[0] - left[0]), 1)
         box = (x - half, y - 0.6 * half, x + half, y + 0.6 * half)
         patches.append(to_float(face.crop(box).resize((60, 36), Image.Resampling.BILINEAR)))
     return torch.cat(patches, 1)
@@ -61,7 +61,8 @@ class Samples(torch.utils.data.Dataset):
         face = Image.fromarray(self.dataset.images([row])[0])
         if self.options["name"] == "beca":
             views = [to_float(self.colour(face)) for _ in range(2)]
-            return views, [eyes(face, self.dataset.index["eye_corners"][row])]
+            corners = self.dataset.index["eye_corners"][row]
+            return views, [eyes(face, corners, self.options["eye_width"])]
         made = [
             swat_view(face, self.options["p"] | {no: 0}, self.colour) for no in ("flip", "sobel")
         ]

@@ -50,7 +50,6 @@ BECA_FEW_SHOT = _BECA | {
     "batch_size": 28,
     "data.shots": 100,
     "model.features": 16,
-    "method.head_norm": True,
 }
 
 
@@ -66,7 +65,7 @@ def supervised(backbone: str, preset: str, schedule: dict[str, Any]) -> ConfigDi
         "scale": 0.0,
         "shift": 0.0,
         "jitter": 0.0,
-        "head_norm": False,
+        "head_norm": True,
         "head_by_width": True,
     }
     return make(backbone, preset, method, schedule)

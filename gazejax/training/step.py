@@ -84,7 +84,7 @@ class Trainer:
 
         def loss(params: Arrays, gauges: Arrays) -> tuple[jax.Array, tuple[base.Output, Arrays]]:
             method: Any = arrays.bind(self.method, params | state.statistics)
-            method.for_term = lambda term, features: shares.gauged(features, gauges[term])
+            method.for_term = lambda term, features: shares.gauged(features, gauges.get(term, 0.0))
             output = method(batch, jax.random.fold_in(self._key(1), state.step))
             return output.loss, (output, arrays.of(method, nnx.Not(nnx.Param)))
 
