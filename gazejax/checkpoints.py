@@ -6,6 +6,8 @@ no save waits on a dead host, and any mesh reads any checkpoint.
 
 import concurrent.futures
 import contextlib
+import json
+import re
 import zlib
 from typing import Any
 
@@ -15,8 +17,8 @@ import orbax.checkpoint as v0
 from etils import epath
 from orbax.checkpoint import v1 as ocp
 
-from gazejax import cluster
-from gazejax.errors import GazeError
+from gazejax import cluster, paths
+from gazejax.errors import GazeError, retried
 from gazejax.methods import base
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
@@ -24,10 +26,22 @@ from gazejax.workdir import Workdir
 
 KEPT = 3
 _UNFINISHED = "*.orbax-checkpoint-tmp*"
+# How TensorStore and the system word a failure that is not the file's own.
+_OUT_OF_REACH = re.compile(
+    r"UNAVAILABLE|DEADLINE_EXCEEDED|RESOURCE_EXHAUSTED|PERMISSION_DENIED|UNAUTHENTICATED|ABORTED"
+    r"|timed? ?out|os_error_code='(?!2')",
+    re.IGNORECASE,
+)
+# And how they word one that is.
+_CORRUPT = re.compile(r"DATA_LOSS|OUT_OF_RANGE|NOT_FOUND|FAILED_PRECONDITION|INVALID_ARGUMENT")
 
 
 class Unreadable(GazeError):
-    """A checkpoint that is truncated, corrupt or out of reach."""
+    """A checkpoint that cannot be read now. It may be sound."""
+
+
+class Damaged(Unreadable):
+    """A checkpoint whose files can be read, and are cut short, altered or missing."""
 
 
 def _alone() -> Any:
@@ -116,17 +130,39 @@ def load(workdir: Workdir, step: int, like: dict[str, Arrays]) -> dict[str, Arra
     """The parts that `like` names, as NumPy arrays."""
     path = workdir.checkpoints / str(step)
     abstract = jax.tree.map(lambda x: np.empty(x.shape, x.dtype), like)
-    try:
+
+    def read() -> dict[str, Arrays]:
         with _alone():
             parts = ocp.load_checkpointables(path, abstract)
             stamped: Any = ocp.checkpointables_metadata(path).custom_metadata
         # Checkpoints of release 0.1.0 have no checksums.
         for name, checksum in stamped.get("checksums", {}).items():
             if name in parts and _checksum(parts[name]) != checksum:
-                raise ValueError(f"its {name} does not match its checksum")
-    except Exception as error:  # Orbax and TensorStore raise many kinds for a damaged file.
-        raise Unreadable(f"Cannot read the checkpoint {path}: {_cause(error)}.") from error
-    return parts
+                raise Damaged(f"its {name} does not match its checksum")
+        return parts
+
+    try:
+        return retried(read)
+    except Exception as error:  # Orbax and TensorStore raise many kinds.
+        kind = Damaged if _is_damage(error, path) else Unreadable
+        raise kind(f"Cannot read the checkpoint {path}: {_cause(error)}.") from error
+
+
+def _is_damage(error: BaseException, path: epath.Path) -> bool:
+    """Whether the fault is in what the files hold, and not in reaching them."""
+    chain = [error]
+    while cause := chain[-1].__cause__ or chain[-1].__context__:
+        chain.append(cause)
+    text = " ".join(str(link).replace(str(path), "") for link in chain)
+    unreachable = any(
+        isinstance(e, OSError) and not isinstance(e, FileNotFoundError) for e in chain
+    )
+    files = paths.files_in(path)
+    if unreachable or _OUT_OF_REACH.search(text) or any(map(paths.read_error, files)):
+        return False
+    kinds = (Damaged, json.JSONDecodeError, UnicodeDecodeError, FileNotFoundError)
+    emptied = any(not file.stat().length for file in files)
+    return emptied or bool(_CORRUPT.search(text)) or any(isinstance(e, kinds) for e in chain)
 
 
 def load_method(workdir: Workdir) -> base.Method:
@@ -134,8 +170,8 @@ def load_method(workdir: Workdir) -> base.Method:
     method = base.abstract(workdir.config, workdir.face_size)
     try:
         parts = load(workdir, workdir.final_step(), {"model": arrays.of(method)})
-    except Unreadable as error:
-        raise Unreadable(
+    except Damaged as error:
+        raise Damaged(
             f"{error}\nRerun the training command, which goes on from the checkpoint before it."
         ) from error
     method = arrays.bind(method, parts["model"])

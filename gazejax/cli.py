@@ -3,11 +3,13 @@
 import argparse
 import contextlib
 import json
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from gazejax import commands, runtime
+from gazejax.data_builders import files
 from gazejax.errors import GazeError
 
 Add = Callable[..., Any]
@@ -51,6 +53,11 @@ def _training_flags(add: Add) -> None:
     add("--no_report", action="store_true", help="leave no report.html")
 
 
+def _model_flags(add: Add) -> None:
+    add("--workdir", required=True)
+    add("--unfinished", action="store_true", help="use a run that has not reached its last step")
+
+
 def _target_flags(add: Add) -> None:
     _cluster_flags(add)
     add("--workdir", required=True)
@@ -91,6 +98,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--keep_scaling", action="store_const", const=True, help="in GazeHub's MPIIFaceGaze labels")
     add("--detect", action="store_const", const=True, help="find faces in photos and videos")
     add("--landmarks", metavar="FILE", help=_LANDMARKS)
+    add(
+        "--subject_level", type=int, metavar="N", help="the people's folders are N deep in --source"
+    )
+    add("--trust_labels", action="store_const", const=True, help="skip the checks of unit and sign")
+    add("--replace", action="store_true", help="replace records of another folder's pictures")
     add("--beam", nargs="?", const="", metavar="FLAGS", help="run on Apache Beam, with these flags")
 
     add = verb(commands.inspect)
@@ -123,12 +135,12 @@ def _parser() -> argparse.ArgumentParser:
 
     add = verb(commands.fit)
     _cluster_flags(add)
-    add("--workdir", required=True)
+    _model_flags(add)
     add("--dataset", metavar="NAME[/CROP]", help="use its labels (default: the run's own)")
 
     add = verb(commands.predict)
     add("files", nargs="+", metavar="FILE", help="photos, videos, or folders of them")
-    add("--workdir", required=True)
+    _model_flags(add)
     add("--output", default="predictions", metavar="DIR", help="default: predictions")
     add("--focal_length", type=_focal_length, metavar="PIXELS", help="default: the longer side")
     add("--camera", metavar="FILE", help="a calibration: OpenCV's XML or YAML, or Camera.mat")
@@ -138,12 +150,12 @@ def _parser() -> argparse.ArgumentParser:
     add("--no_overlays", action="store_true", help="write only the CSV file")
 
     add = verb(commands.export)
-    add("--workdir", required=True)
+    _model_flags(add)
     add("--output", required=True, metavar="FILE", help="ends in .onnx, .stablehlo or .safetensors")
 
     add = verb(commands.leaderboard)
     _cluster_flags(add)
-    add("--workdir", required=True)
+    _model_flags(add)
     add("--dataset", default="xgaze", help="the records' name (default: xgaze)")
     add("--output", default="within_eva_results.txt")
 
@@ -177,10 +189,16 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"unrecognized arguments: {' '.join(args.overrides)}")
     runtime.configure()
     try:
+        for word in sys.argv[1:] if argv is None else argv:
+            files.check_name(word)
         with _job(args):
             result = args.run(args)
             if args.json:
                 print(json.dumps(result))
+            sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
     except (GazeError, OSError) as error:
         sys.exit(f"gazejax: {error}")
     except KeyboardInterrupt:

@@ -1,17 +1,24 @@
 """What each verb does. Each imports what it needs when it runs, so --help is instant."""
 
+import io
+import itertools
 import shlex
 from argparse import Namespace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from gazejax import outputs
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
     from gazejax.evaluation.probe import Probe
     from gazejax.evaluation.protocol import Protocol
+    from gazejax.workdir import Workdir
 
 Result = dict[str, Any]
+_MOST_LISTED = 100
 
 
 def build(args: Namespace) -> Result:
@@ -19,11 +26,18 @@ def build(args: Namespace) -> Result:
     from gazejax.data_builders.base import Options
     from gazejax.data_builders.build import build
 
-    options = Options(
-        args.size, args.count, args.angle_order, args.keep_scaling, args.detect, args.landmarks
-    )
+    options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
     beam = None if args.beam is None else shlex.split(args.beam)
-    result = build(args.dataset, args.source, args.data_dir, options, save_as=args.name, beam=beam)
+    where = {"save_as": args.name, "replace": args.replace}
+    result = build(args.dataset, args.source, args.data_dir, options, beam=beam, **where)
+    print(f"{'images':>9} {'labels':>9}  subject")
+    for subject, counts in itertools.islice(result["found"].items(), _MOST_LISTED):
+        print(f"{counts['images']:>9} {counts['labels']:>9}  {subject}")
+    if len(result["found"]) > _MOST_LISTED:
+        print("... `gazejax inspect` lists them all.")
+    for group in result["together"][:_MOST_LISTED]:
+        named = ", ".join(group[:10] + ["..."] * (len(group) > 10))
+        print(f"Held out together, since their names or pictures may be one person's: {named}")
     print(
         f"{'Rebuilt' if result['replaced'] else 'Built'} {result['dataset']} in {result['path']}: "
         f"{result['examples']} examples of {result['subjects']} subjects, "
@@ -38,11 +52,12 @@ def inspect(args: Namespace) -> Result:
     from gazejax.data_builders.build import open_dataset
 
     dataset = open_dataset(args.dataset, args.data_dir)
-    result = inspection.counts(dataset)
-    output = args.output or f"{dataset.name.replace('/', '_')}.png"
-    inspection.figure(dataset).savefig(output, format="png", dpi=110)
+    output = outputs.checked(args.output or f"{dataset.name.replace('/', '_')}.png", ".png")
+    result, png = inspection.counts(dataset), io.BytesIO()
+    inspection.figure(dataset).savefig(png, format="png", dpi=110, metadata=outputs.PNG_METADATA)
+    outputs.write(output, png.getvalue())
     print(inspection.summary(result), f"Drew {output}", sep="\n")
-    return result | {"output": output}
+    return result | {"output": str(output)}
 
 
 def pretrain(args: Namespace) -> Result:
@@ -104,10 +119,8 @@ def report(args: Namespace) -> Result:
     from gazejax.report import page
     from gazejax.workdir import Workdir
 
-    html = page.render(list(map(Workdir, args.workdirs)), args.data_dir, faces=not args.no_faces)
-    output = Path(args.output).expanduser()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    output.write_bytes(html)
+    output, workdirs = outputs.checked(args.output, ".html"), list(map(Workdir, args.workdirs))
+    outputs.write(output, page.render(workdirs, args.data_dir, faces=not args.no_faces))
     print(f"Wrote {output}")
     return {"output": str(output)}
 
@@ -132,9 +145,8 @@ def select(args: Namespace) -> Result:
 def fit(args: Namespace) -> Result:
     """Fit and save the head that predict and export use."""
     from gazejax.evaluation import fitted
-    from gazejax.workdir import Workdir
 
-    workdir = Workdir(args.workdir)
+    workdir = _finished(args)
     head = fitted.fit(workdir, args.dataset, args.data_dir)
     fitted.save(workdir, head)
     print(f"Fitted a head on {head.labels} labels, and saved it in {workdir.path}")
@@ -156,7 +168,9 @@ def predict(args: Namespace) -> Result:
     samples = args.person and personal.read_samples(Path(args.person).expanduser())
     camera = Camera.read(Path(args.camera).expanduser()) if args.camera else None
     detector = None if args.cropped else landmarks.detector(args.landmarks)
-    estimator = Estimator(Model(args.workdir, args.data_dir), detector, camera, args.focal_length)
+    estimator = Estimator(
+        Model(_finished(args).path, args.data_dir), detector, camera, args.focal_length
+    )
     if samples:
         personal.calibrate(estimator, samples)
         print(f"Calibrated on {len(samples)} picture(s). Every face is taken for that person.")
@@ -164,8 +178,6 @@ def predict(args: Namespace) -> Result:
     if assumed:
         print("Assuming a focal length of each picture's longer side. --focal_length sets it.")
     result = predict.write(estimator, inputs, Path(args.output).expanduser(), not args.no_overlays)
-    if result["failed"] and not result["faces"] + result["no_face"]:
-        raise GazeError(f"No file could be used. {result['csv']} says why.")
     print(
         f"{result['faces']} face(s) in {result['files']} file(s); {result['no_face']} picture(s) "
         f"or frame(s) with none; {result['failed']} file(s) failed. Wrote {result['csv']}"
@@ -178,7 +190,7 @@ def export(args: Namespace) -> Result:
     from gazejax.inference import export
     from gazejax.inference.model import Model
 
-    model = Model(args.workdir, args.data_dir)
+    model = Model(_finished(args).path, args.data_dir)
     size = export.write(model, Path(args.output).expanduser())
     print(f"Wrote {args.output}: {size / 1e6:.1f} MB, for {model.size[0]} x {model.size[1]} crops")
     return {"output": args.output, "bytes": size, "size": model.size}
@@ -187,9 +199,9 @@ def export(args: Namespace) -> Result:
 def leaderboard(args: Namespace) -> Result:
     """Write predictions for ETH-XGaze's test set, in the order that its leaderboard wants."""
     from gazejax.evaluation import leaderboard
-    from gazejax.workdir import Workdir
 
-    count = leaderboard.write(Workdir(args.workdir), args.dataset, args.data_dir, args.output)
+    output = outputs.checked(args.output, ".txt")
+    count = leaderboard.write(_finished(args), args.dataset, args.data_dir, output)
     print(f"Wrote {count} predictions to {args.output}")
     return {"count": count, "output": args.output}
 
@@ -228,6 +240,15 @@ def _train(config: "ConfigDict", args: Namespace) -> Result:
         work.write_bytes("report.html", page.render([work]))
         print(f"Report: {work.path / 'report.html'}")
     return result
+
+
+def _finished(args: Namespace) -> "Workdir":
+    from gazejax.workdir import Workdir
+
+    workdir = Workdir(args.workdir)
+    if not args.unfinished:
+        workdir.check_finished()
+    return workdir
 
 
 def _protocol(args: Namespace) -> "Protocol":

@@ -1,11 +1,15 @@
 """The error that the command line shows as one message, with no traceback."""
 
 import importlib
+import time
 import tokenize
 import zipfile
-from collections.abc import Collection
-from typing import Any
+from collections.abc import Callable, Collection
+from typing import Any, TypeVar
 
+T = TypeVar("T")
+# The pauses before each further try of a read.
+RETRY_SECONDS = (0.1, 0.5, 2.0)
 # What NumPy raises for an .npz file that is missing, cut short or altered.
 DAMAGED_ARRAYS = (
     OSError,
@@ -36,3 +40,13 @@ def extra(module: str, name: str) -> Any:
         raise GazeError(
             f'This needs the {name} extra ({error}). In a clone of gazejax: pip install ".[{name}]"'
         ) from error
+
+
+def retried(read: Callable[..., T], *arguments: Any) -> T:
+    """Network file systems and buckets fail now and then, with errors of any kind."""
+    for pause in RETRY_SECONDS:
+        try:
+            return read(*arguments)
+        except Exception:
+            time.sleep(pause)
+    return read(*arguments)

@@ -10,7 +10,7 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from gazejax import checkpoints, cluster
+from gazejax import checkpoints, cluster, exposure
 from gazejax.config import earlier
 from gazejax.data import record, splits
 from gazejax.data.dataset import Dataset, Faces
@@ -53,6 +53,7 @@ def train_and_evaluate(
 ) -> dict[str, Any]:
     """Trains or resumes, then evaluates on the test subjects if there are labels to do it with."""
     work, mesh = Workdir(workdir), Mesh(fsdp=config.mesh.fsdp)
+    work.check_own()
     if kept := earlier.kept_settings(config, work):
         listed = ", ".join(f"{name}={value}" for name, value in kept.items())
         print(f"This run began under earlier defaults, and keeps {listed}.")
@@ -61,7 +62,7 @@ def train_and_evaluate(
     mesh.check_batch(config.batch_size)
     probe = Probe(config.probe.shots, config.probe.draws, config.seed, config.probe.head)
     dataset = open_dataset(config.data.name, data_dir)
-    split = splits.split(dataset, config.data)
+    split = _split(config, dataset, work)
     face_size = tuple(config.data.size) or dataset.size
     method = base.abstract(config, face_size)
     faces = Faces(dataset, face_size, config.data.cache_gb * 2**30)
@@ -78,7 +79,7 @@ def train_and_evaluate(
 
     run = {
         "dataset": dataset.name,
-        "dataset_digest": dataset.metadata["digest"],
+        "dataset_digest": dataset.digest,
         "data_dir": str(record.data_root(data_dir)),
         "face_size": face_size,
         "crop": dataset.crop(rows),
@@ -86,6 +87,7 @@ def train_and_evaluate(
         "mirrored": method.encoder.spec.mirrored,
         "train_images": len(rows),
         "train_subjects": dataset.subjects(rows),
+        "test_subjects": dataset.subjects(split.test),
     }
     resume.check(work, config, run)
     cluster.check_same((resume.fields(config, ()), run["dataset_digest"]), "configs or records")
@@ -93,8 +95,9 @@ def train_and_evaluate(
     if work.steps():
         start, seen = arrays.Arrays(), work.run["seen_subjects"]
     else:
+        if config.init:
+            exposure.refuse_seen(Workdir(config.init), dataset, split)
         start, seen = _starting_point(config, method)
-        splits.refuse_seen(dataset, split, seen)
         seen = splits.add_seen(dataset, rows, seen)
 
     with lock.exclusive(work):
@@ -104,7 +107,12 @@ def train_and_evaluate(
         cluster.check_same(work.steps(), f"checkpoints in {work.path}, which they must share")
         state = recovery.restore(trainer, work) if work.steps() else trainer.init(start)
         _announce(trainer, dataset, split, rows, work, int(state.step))
+        is_new = not work.steps()
         work.describe(config, run | {"seen_subjects": seen})
+        if is_new or not (work.path / exposure.FILE).exists():
+            has_parent = config.init and Workdir(config.init).exists()
+            before = exposure.pictures(Workdir(config.init)) if has_parent else exposure.Pictures()
+            exposure.of_rows(dataset, rows, split.test, before).save(work)
         embedder = Embedder(method.encoder, Loader(faces, method.encoder.needs), mesh)
         online = OnlineProbe.create(embedder, rows)
         loop.train(trainer, state, lambda step: mesh.read(loader, sampler[step]), work, online)
@@ -115,8 +123,8 @@ def _evaluate(work: Workdir, dataset: Dataset, split: splits.Split, probe: Probe
     supervised = work.run["supervised"]
     has_gaze = dataset.index["has_gaze"]
     labels = has_gaze[split.train].sum()
-    if not supervised and labels >= 2 and not fitted.saved(work):
-        fitted.save(work, fitted.fit(work))
+    if not supervised:
+        fitted.bring_up_to_date(work, has_labels=labels >= 2)
     enough = supervised or labels >= max(probe.shots, 2)
     if not (enough and has_gaze[split.test].any()):
         print("Not evaluated: there are too few labels, or no test subjects.", file=sys.stderr)
@@ -124,6 +132,21 @@ def _evaluate(work: Workdir, dataset: Dataset, split: splits.Split, probe: Probe
     result = scoring.score(Protocol(work, Target()), probe)[0]
     work.write_json("result.json", result)
     return result
+
+
+def _split(config: ConfigDict, dataset: Dataset, work: Workdir) -> splits.Split:
+    """The config's split. A run that goes on from another keeps that one's test people."""
+    if work.steps():
+        source = work if work.run["dataset_digest"] == dataset.digest else None
+    else:
+        source = Workdir(config.init) if config.init else None
+    if (
+        source
+        and source.run["dataset"] == dataset.name
+        and splits.same(source.config.data, config.data)
+    ):
+        return exposure.own_split(source, dataset, config.data)
+    return splits.split(dataset, config.data)
 
 
 def _training_rows(config: ConfigDict, loader: Loader, split: splits.Split) -> np.ndarray:

@@ -12,3 +12,25 @@ def is_remote(path: epath.PathLike) -> bool:
 def absolute(path: epath.PathLike) -> epath.Path:
     # epath's resolve would read gs://bucket as a folder named "gs:".
     return epath.Path(path if is_remote(path) else os.path.abspath(os.path.expanduser(path)))
+
+
+def files_in(folder: epath.Path) -> list[epath.Path]:
+    return [parent / name for parent, _, names in folder.walk() for name in names]
+
+
+def read_error(file: epath.Path) -> OSError | None:
+    """Why the file's bytes cannot be had, whatever they hold."""
+    try:
+        file.read_bytes()
+    except OSError as error:
+        return error
+    return None
+
+
+def move_by_copy(source: epath.Path, target: epath.Path) -> None:
+    """A bucket has no folders to rename. Nothing is deleted until all is copied."""
+    for file in files_in(source):
+        copy = target / file.relative_to(source)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(file.read_bytes())
+    source.rmtree()

@@ -1,5 +1,6 @@
 """A run's work directory: the only thing that training and evaluation share."""
 
+import contextlib
 import functools
 import json
 import os
@@ -9,7 +10,8 @@ from typing import Any
 from etils import epath
 from ml_collections import ConfigDict
 
-from gazejax import cluster, paths
+from gazejax import cluster, paths, stored
+from gazejax.config import defaults
 from gazejax.errors import GazeError
 
 FORMAT_VERSION = 2
@@ -18,6 +20,30 @@ _FORMAT_1_METHODS = {
     "beca": {"equalize": False, "scaled": False},
     "supervised": {"head_by_width": False},
 }
+_RUN = {
+    "dataset": str,
+    "dataset_digest": str,
+    "data_dir": str,
+    "face_size": list,
+    "crop": {"kind": str},
+    "supervised": bool,
+    "train_images": int,
+    "train_subjects": list,
+    "seen_subjects": dict,
+}
+# Everything that a run may write.
+_OWN_NAMES = (
+    *("run.json", "config.json", "result.json", "head.json", "metrics.jsonl", "report.html"),
+    *(
+        "pictures.npz",
+        "checkpoints",
+        "snapshots",
+        "tensorboard",
+        "pictures",
+        "features",
+        "analysis",
+    ),
+)
 
 
 class Workdir:
@@ -32,17 +58,31 @@ class Workdir:
     def exists(self) -> bool:
         return (self.path / "run.json").exists()
 
+    def check_own(self) -> None:
+        """Refuses a folder where a run would write over files that are not gazejax's."""
+        try:
+            ours = {"format_version", "seen_subjects"} <= self.read_json("run.json").keys()
+        except (GazeError, FileNotFoundError):
+            ours = False
+        taken = [name for name in _OWN_NAMES if (self.path / name).exists()]
+        if taken and not ours:
+            raise GazeError(
+                f"{self.path} holds another program's files, or its run.json is damaged: a run "
+                f"would write over {', '.join(taken)}. Use another --workdir."
+            )
+
     @functools.cached_property
     def run(self) -> dict[str, Any]:
         """The dataset, the face size and the subjects that the weights have seen."""
         if not self.exists():
             raise GazeError(f"{self.path} is not a gazejax work directory: it has no run.json.")
-        run = self.read_json("run.json")
-        if run.get("format_version") not in (1, FORMAT_VERSION):
+        run = self.read_json("run.json", {"format_version": int})
+        if run["format_version"] not in (1, FORMAT_VERSION):
             raise GazeError(
-                f"{self.path} has format {run.get('format_version')}, and this release reads "
+                f"{self.path} has format {run['format_version']}, and this release reads "
                 f"formats up to {FORMAT_VERSION}. Upgrade gazejax."
             )
+        stored.check(run, _RUN, self.path / "run.json")
         return run
 
     @property
@@ -63,7 +103,7 @@ class Workdir:
     @functools.cached_property
     def config(self) -> ConfigDict:
         assert self.run  # Its checks come first.
-        fields = {"snapshots": 0} | self.read_json("config.json")
+        fields = {"snapshots": 0} | self.read_json("config.json", defaults.stored_fields())
         method = fields["method"]["name"].removeprefix("gazejax.methods.")
         fields["method"] = _FORMAT_1_METHODS.get(method, {}) | fields["method"]
         return ConfigDict(fields)
@@ -106,16 +146,26 @@ class Workdir:
     def finished(self) -> bool:
         return bool(self.steps()) and self.final_step() == self.config.steps
 
-    def metrics(self) -> list[dict[str, float]]:
-        text = self.metrics_file.read_text() if self.metrics_file.exists() else ""
-        # Whatever follows the last newline was cut short by a crash.
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+    def check_finished(self) -> None:
+        if self.final_step() != self.config.steps:
+            raise GazeError(
+                f"{self.path} is unfinished: it is at step {self.final_step()} of "
+                f"{self.config.steps}. Rerun its training command, or give --unfinished."
+            )
 
-    def read_json(self, name: str) -> Any:
-        try:
-            return json.loads((self.path / name).read_text())
-        except json.JSONDecodeError as error:
-            raise GazeError(f"{self.path / name} is damaged: {error}.") from error
+    def metrics(self) -> list[dict[str, float]]:
+        """The logged entries. One that a crash cut short, or that is damaged, is passed over."""
+        text = self.metrics_file.read_bytes() if self.metrics_file.exists() else b""
+        entries = []
+        for line in text.split(b"\n")[:-1]:
+            with contextlib.suppress(ValueError, AttributeError):
+                entry = json.loads(line)
+                if all(isinstance(v, int | float) for v in entry.values()) and "step" in entry:
+                    entries.append(entry)
+        return entries
+
+    def read_json(self, name: str, fields: stored.Fields | None = None, remedy: str = "") -> Any:
+        return stored.read_json(self.path / name, fields, remedy)
 
     def write_json(self, name: str, value: Any) -> None:
         self.write_bytes(name, json.dumps(value, indent=1).encode())

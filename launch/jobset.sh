@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs a command on a TPU slice of a GKE cluster, as a JobSet that restarts after preemption.
-# Set IMAGE (with gazejax[tpu,gcs] installed), ACCELERATOR, TOPOLOGY and HOSTS; NAME and CHIPS
-# (a host) are optional.
+# Set IMAGE (with gazejax[tpu,gcs] installed), ACCELERATOR, TOPOLOGY and HOSTS; NAME, CHIPS
+# (a host) and SERVICE_ACCOUNT (the Kubernetes account that may use the bucket) are optional.
 #   launch/jobset.sh [--dry-run] pretrain --config=... --workdir=gs://... --data_dir=gs://...
 # shellcheck source-path=SCRIPTDIR
 source "$(dirname "$0")/common.sh"
@@ -11,10 +11,13 @@ source "$(dirname "$0")/common.sh"
 command=$(python3 -c 'import json, sys; print(json.dumps(sys.argv[1:]).replace("$", "$$"))' \
     gazejax "$@" --distributed)
 
+# Quoted, so that YAML does not read a name such as 007 or no as a number or a truth value.
+text() { python3 -c 'import json, sys; print(json.dumps(sys.argv[1]))' "$1"; }
+
 manifest="apiVersion: jobset.x-k8s.io/v1alpha2
 kind: JobSet
 metadata:
-  name: ${NAME:-gazejax}
+  name: $(text "${NAME:-gazejax}")
   annotations:
     alpha.jobset.sigs.k8s.io/exclusive-topology: cloud.google.com/gke-nodepool
 spec:
@@ -30,14 +33,15 @@ spec:
           backoffLimit: 0
           template:
             spec:
+              serviceAccountName: $(text "${SERVICE_ACCOUNT:-default}")
               restartPolicy: Never
               terminationGracePeriodSeconds: 120
               nodeSelector:
-                cloud.google.com/gke-tpu-accelerator: $ACCELERATOR
-                cloud.google.com/gke-tpu-topology: $TOPOLOGY
+                cloud.google.com/gke-tpu-accelerator: $(text "$ACCELERATOR")
+                cloud.google.com/gke-tpu-topology: $(text "$TOPOLOGY")
               containers:
                 - name: gazejax
-                  image: $IMAGE
+                  image: $(text "$IMAGE")
                   command: $command
                   resources:
                     limits:

@@ -18,7 +18,7 @@ if jax.__version_info__ < (0, 11):
 
 import tiny  # noqa: E402
 
-from gazejax import experiment  # noqa: E402
+from gazejax import errors, experiment  # noqa: E402
 from gazejax.config import loading  # noqa: E402
 from gazejax.data_builders.base import Options  # noqa: E402
 from gazejax.data_builders.build import build  # noqa: E402
@@ -40,6 +40,7 @@ def small_world(tmp_path_factory):
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
         patch.setitem(encoder.BACKBONES, "tiny", tiny.BACKBONE)
         patch.setitem(encoder.BACKBONES, "tiny_mirrored", tiny.MIRRORED)
+        patch.setattr(errors, "RETRY_SECONDS", (0, 0, 0))
         for module in (experiment, embedder):
             patch.setattr(module, "Mesh", functools.partial(Mesh, jax.devices()[:1]))
         yield

@@ -29,7 +29,7 @@ def fake(subjects, official=None):
     }
     metadata = {"splits": set(index["split"])}
     return type("Fake", (types.SimpleNamespace,), {"__len__": lambda _: len(subjects)})(
-        name="fake", index=index, metadata=metadata
+        name="fake", index=index, metadata=metadata, together=[], is_folder=False
     )
 
 

@@ -1,7 +1,9 @@
 """Real processes meet signals, dead peers and full disks. all_faults.sh runs the long forms."""
 
+import contextlib
 import errno
 import fcntl
+import itertools
 import os
 import re
 import resource
@@ -13,9 +15,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import tiny_flags
+from etils import epath
 from processes import Process, assert_close_runs, newest, two_hosts, weights
 
-from gazejax import cli, cluster
+from gazejax import checkpoints, cli, cluster, paths
+from gazejax.data import shards
+from gazejax.data.dataset import Dataset
+from gazejax.data_builders import base
+from gazejax.data_builders.build import build
 from gazejax.errors import GazeError
 from gazejax.training import lock
 from gazejax.training.logs import Logs
@@ -197,3 +204,67 @@ def test_as_in_a_bucket_logs_are_written_whole_and_unmarked_checkpoints_ignored(
     logs.close()
     (tmp_path / "checkpoints" / "1" / "commit_success.txt").touch()
     assert len(workdir.metrics()) == 2 and workdir.steps() == [1]
+
+
+@pytest.mark.parametrize("failures", [2, 100])
+def test_a_failed_read_costs_no_checkpoint(failures, command, unbroken, tmp_path, monkeypatch):
+    shutil.copytree(unbroken, tmp_path, dirs_exist_ok=True)
+    load, calls = checkpoints.ocp.load_checkpointables, itertools.count()
+
+    def flaky(path, *arguments):
+        if path.name == str(STEPS) and next(calls) < failures:
+            raise ValueError("DEADLINE_EXCEEDED: the bucket did not answer")
+        return load(path, *arguments)
+
+    monkeypatch.setattr(checkpoints.ocp, "load_checkpointables", flaky)
+    refused = pytest.raises(SystemExit, match=r"(?s)did not answer.*Nothing was changed")
+    with refused if failures > 3 else contextlib.nullcontext():
+        cli.main(command(tmp_path))
+    assert Workdir(tmp_path).steps() == Workdir(unbroken).steps()
+    assert not (tmp_path / "damaged").exists()
+
+
+def test_any_file_of_a_checkpoint_that_is_cut_short_counts_as_damage(unbroken, tmp_path):
+    workdir = Workdir(shutil.copytree(unbroken, tmp_path / "run"))
+    like = {"model": weights(unbroken)}
+    folder, damaged = tmp_path / "run" / "checkpoints" / str(STEPS), 0
+    for file in filter(Path.is_file, [*folder.glob("*"), *folder.glob("model/**/*")]):
+        whole = file.read_bytes()
+        for cut in (whole[: len(whole) // 2], b"", None):
+            file.unlink() if cut is None else file.write_bytes(cut)
+            try:
+                np.testing.assert_equal(checkpoints.load(workdir, STEPS, like), like)
+            except checkpoints.Damaged:
+                damaged += 1
+        file.write_bytes(whole)
+    assert damaged >= 9
+
+
+def test_on_a_store_without_folders_a_checkpoint_is_moved_by_copying(unbroken, tmp_path):
+    source = epath.Path(shutil.copytree(unbroken / "checkpoints" / str(STEPS), tmp_path / "old"))
+    before = {f.relative_to(source): f.read_bytes() for f in paths.files_in(source)}
+    target = epath.Path(tmp_path) / "damaged" / "new"
+    paths.move_by_copy(source, target)
+    assert not source.exists() and len(before) > 5
+    assert {f.relative_to(target): f.read_bytes() for f in paths.files_in(target)} == before
+
+
+def test_more_shards_than_open_files_train(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(base, "ROWS_PER_SHARD", 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    build("synthetic", data_dir=tmp_path, options=base.Options(size=32, count=400))
+    with Process(*command(tmp_path / "run", checkpoint_every=20), f"--data_dir={tmp_path}") as run:
+        resource.prlimit(run.pid, resource.RLIMIT_NOFILE, (256, 256))
+        run.ends_with(0)
+
+
+def test_a_failed_read_of_records_is_retried_and_its_cause_named(data_dir, tmp_path, monkeypatch):
+    reader, calls = shards.ArrayRecordReader, itertools.count()
+    monkeypatch.setattr(
+        shards, "ArrayRecordReader", lambda path, *a, **k: reader(path + "?" * (next(calls) < 2), *a, **k)
+    )
+    assert len(Dataset("synthetic", data_dir).images([3, 0, 3])) == 3
+    dataset = Dataset("synthetic", shutil.copytree(data_dir, tmp_path / "data"))
+    next(dataset.path.glob("*array_record*")).unlink()
+    with pytest.raises(GazeError, match=r"Cannot read .*No such file"):
+        dataset.images([0])

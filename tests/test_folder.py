@@ -6,6 +6,7 @@ import zlib
 
 import native_formats as native
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
 
@@ -23,8 +24,8 @@ CLEAN = "image,subject,pitch_deg,yaw_deg\na/1.png,Ada,1.5,-20.25\na/2.png,Ada,,\
 
 @pytest.fixture
 def source(tmp_path):
-    for name in ("a/1.png", "a/2.png", "b/1.png"):
-        native.save(tmp_path / "faces" / name, FACE)
+    for number, name in enumerate(("a/1.png", "a/2.png", "b/1.png")):
+        native.save(tmp_path / "faces" / name, np.roll(FACE, 8 * number, 0))
     return tmp_path / "faces"
 
 
@@ -58,6 +59,10 @@ def test_a_clean_table(source):
         "My labels, 2026,,\n\n" + CLEAN.replace("\n", "\n,,,\n"),
         'Yaw (deg), Subject, IMAGE, Pitch_Deg\n4, Ben, b/1.png, -3\n"-20,25", Ada, a/1.png, 1.5',
         CLEAN + CLEAN,
+        CLEAN.replace("subject,pitch_deg,yaw_deg", "Participant ID,Pitch (°),gaze_yaw_degrees"),
+        CLEAN.replace(",Ada,,", ",ada.,,") + "a/1.png,Ada,,",
+        "image,subject\na/1.png,Ada\nb/1.png,Ben\n\ufeffimage,yaw_deg,pitch_deg\nb/1.png,4,-3\n"
+        "a/1.png,-20.25,\n./a/1.png,,1.5",
     ],
 )
 def test_a_spreadsheets_table_gives_the_same_records(table, source):
@@ -81,7 +86,14 @@ def test_numbers_survive_any_separator_and_decimal_mark(seed, tmp_path):
     ("table", "message"),
     [
         (CLEAN.replace("_deg", ""), "unit or meaning is not stated"),
-        (CLEAN.replace("_deg", "_rad"), "line 2 .* Is the unit right"),
+        (CLEAN.replace("_deg", "_rad"), "in radians, .* Is the unit right"),
+        (
+            CLEAN.replace("1.5", ".02").replace("-20.25", "-.3").replace("-3,4", ".1,0"),
+            "in degrees,",
+        ),
+        (CLEAN.replace("-20.25", "-200"), "line 2 has -200 for yaw_deg"),
+        (CLEAN.replace("pitch_deg,yaw_deg", "theta,phi"), "the column theta"),
+        (CLEAN.replace("pitch_deg,yaw_deg", "v,h"), "the column v,"),
         (CLEAN.replace("yaw_deg", "note"), "one column for each"),
         (CLEAN.replace("image", "file"), "no header with the column 'image'"),
         (CLEAN.replace("1.5", "1,5"), "line 2 has more cells than the header"),
@@ -206,3 +218,54 @@ def test_renaming_seen_subjects_does_not_make_them_unseen(source):
     renamed = built(source, CLEAN)
     with pytest.raises(GazeError, match="trained on a, b, whom the rebuilt"):
         splits.refuse_seen(renamed, splits.split(renamed, defaults.data_for("folder")), seen)
+
+
+def test_a_workbook_text_and_selects_table_give_the_same_records(source):
+    expected = built(source, CLEAN).digest
+    (source / "labels.csv").rename(source / "Labels.TXT")
+    assert built(source).digest == expected
+    (source / "Labels.TXT").write_text("image\tsubject\na/1.png\tAda\nb/1.png\tBen")
+    (source / "to_label.csv").write_text(
+        "image,pitch_deg,yaw_deg\na/1.png,1.5,-20.25\nb/1.png,-3,4"
+    )
+    assert built(source).digest == expected
+    (source / "to_label.csv").unlink()
+
+    book = openpyxl.Workbook()
+    book.active.append(["Notes"])
+    sheet = book.create_sheet("Gaze")
+    rows = [["Our study"], [], ["Image", "Pitch_deg", "Yaw_deg"], ["a/1.png", 1.5, "-20,25"]]
+    for row in [*rows, ["b/1.png", -3, 4]]:
+        sheet.append(row)
+    book.save(source / "labels.xlsx")
+    assert built(source).digest == expected
+    sheet["B5"], sheet["C5"] = "=-1-2", "=2+2"  # No program has computed these.
+    book.save(source / "labels.xlsx")
+    with pytest.raises(GazeError, match="row 5 has '=-1-2' for pitch_deg"):
+        built(source)
+    (source / "labels.xlsx").write_text(CLEAN)
+    with pytest.raises(GazeError, match="not an Excel workbook"):
+        built(source)
+
+
+@pytest.mark.parametrize("name", ["labels (1).csv", "a/labels.csv", "labels.ods", "results.csv"])
+def test_labels_in_a_table_that_is_not_read_are_refused(name, source):
+    (source / name).write_text(CLEAN)
+    with pytest.raises(GazeError, match="seems to hold labels"):
+        built(source)
+
+
+def test_few_labels_are_not_lost_among_many_pictures(source):
+    for number in range(300):
+        native.save(source / "c" / f"{number}.jpg", FACE)
+    for table in (CLEAN.replace("_deg", "_rad"), CLEAN.replace("b/1", "b/one")):
+        with pytest.raises(GazeError, match=r"unit right|1 of 2 labelled rows"):
+            built(source, table)
+
+
+def test_a_huge_table_is_refused_unread(source):
+    for size, message in ((10**9, "limit of 500,000,000 bytes"), (10**8, "a line above the limit")):
+        with (source / "labels.csv").open("wb") as file:
+            file.truncate(size)
+        with pytest.raises(GazeError, match=message):
+            built(source)

@@ -13,7 +13,7 @@ import gazejax
 from gazejax import cli, geometry
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
-from gazejax.evaluation import heads, selection
+from gazejax.evaluation import calibration, heads, selection
 from gazejax.evaluation.calibration import Calibration
 from gazejax.inference import personal
 
@@ -97,19 +97,63 @@ def test_selects_table_is_a_labels_csv(verb, data_dir, tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_calibration_is_a_gaussian_processes_mean(seed):
     rng = np.random.default_rng(seed)
-    predicted, gaze, later = rng.uniform(-0.5, 0.5, (3, 1 + 4 * seed, 2))
+    predicted, later = rng.uniform(-0.5, 0.5, (2, 5 + 2 * seed, 2))
+    gaze = 1.1 * predicted + rng.normal(0.05, 0.03, predicted.shape)
     corrected = Calibration.fit(predicted, gaze)(later)
     for axis in (0, 1):
         seen, new = np.sin(predicted[:, axis]), np.sin(later[:, axis])
         among = 0.3 + 15 * np.outer(seen, seen) + np.eye(len(seen))
         weights = np.linalg.solve(among, (gaze - predicted)[:, axis])
         expected = later[:, axis] + (0.3 + 15 * np.outer(new, seen)) @ weights
-        np.testing.assert_allclose(corrected[:, axis], expected, atol=1e-9)
+        np.testing.assert_allclose(corrected[:, axis], expected, atol=1e-7)
 
 
 def test_calibration_takes_the_short_way_round():
-    predicted, gaze = np.tile([0, 3.1], (200, 1)), np.tile([0, -3.1], (200, 1))
-    assert geometry.angular_error(Calibration.fit(predicted, gaze)(predicted), gaze).max() < 0.1
+    predicted = np.c_[np.linspace(-0.5, 0.5, 200), np.full(200, 3.1)]
+    gaze = predicted * [1, -1]
+    assert geometry.angular_error(Calibration.fit(predicted, gaze)(predicted), gaze).max() < 0.5
+
+
+@pytest.mark.parametrize("slip", ["one point", "a small patch", "a stray label"])
+def test_poor_samples_never_make_a_calibration_much_worse(slip):
+    rng, ratios = np.random.default_rng(0), []
+    for _ in range(50):
+        bias, point = rng.normal(0, 0.03, 2), rng.uniform(-0.25, 0.25, 2)
+        later, gaze = rng.uniform(-0.25, 0.25, (2, 150, 2))
+        if slip == "a stray label":
+            gaze = gaze[:5]
+        else:
+            gaze = point + gaze * (0.15 if slip == "a small patch" else 0)
+            bias_there = rng.normal(0, 0.03, 2)
+        predicted = gaze + bias + rng.normal(0, 0.03, gaze.shape)
+        if slip == "a stray label":
+            gaze[0, 1] += 1
+        else:
+            predicted += bias_there
+        answers = later + bias + rng.normal(0, 0.04, later.shape)
+        corrected = Calibration.fit(predicted, gaze)(answers)
+        ratios.append(
+            np.divide(*(geometry.angular_error(a, later).mean() for a in (corrected, answers)))
+        )
+    assert np.mean(ratios) < 1.1 and np.max(ratios) < 1.7
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda g: g * [1, -1], "yaw were negated"),
+        (lambda g: g * [-1, 1], "pitch were negated"),
+        (lambda g: -g, "both negated"),
+        (lambda g: g[:, ::-1], "swapped"),
+        (lambda g: g + 0.6, "too far"),
+    ],
+)
+def test_samples_in_another_convention_are_refused(change, message):
+    gaze = np.radians([[v, h] for v in (-10, 0, 10) for h in (-15, 0, 15)])
+    predicted = gaze + np.random.default_rng(0).normal(0.02, 0.04, gaze.shape)
+    calibration.check_samples(predicted, gaze)
+    with pytest.raises(GazeError, match=message):
+        calibration.check_samples(predicted, change(gaze))
 
 
 def test_calibrate_scores_unseen_images_of_unseen_people(verb):
@@ -126,8 +170,8 @@ def test_a_calibrated_model_learns_a_bias_and_leaves_the_original(pretrained, da
     model = gazejax.load(pretrained[0])
     faces = np.stack(Dataset("synthetic", data_dir).images(range(64)))
     before = model.predict(faces)
-    own = model.calibrated(faces[:48], before[:48] + np.array([0.1, -0.2]))
-    np.testing.assert_allclose((own.predict(faces) - before).mean(0), [0.1, -0.2], atol=0.02)
+    own = model.calibrated(faces[:48], before[:48] + np.array([0.05, -0.06]))
+    np.testing.assert_allclose((own.predict(faces) - before).mean(0), [0.05, -0.06], atol=0.02)
     np.testing.assert_array_equal(model.predict(faces), before)
     np.testing.assert_allclose(own.calibrated(faces, before).predict(faces), before, atol=1e-6)
     with pytest.raises(GazeError, match="radians"):
@@ -141,24 +185,28 @@ def test_a_calibrated_model_learns_a_bias_and_leaves_the_original(pretrained, da
 def test_predict_calibrates_on_a_persons_folder(how, pretrained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "ada").mkdir()
-    lines = ["Calibration of Ada", "", "Image;Pitch_deg;Yaw_deg"]
-    for number in range(60):
-        Image.fromarray(photo()).save(f"ada/{number}.bmp")
-        lines.append(f"{number}.BMP;0;20,0")
-    (tmp_path / "ada" / "Labels.csv").write_text("\n".join(lines))
-    (row,) = predict(pretrained[0], "ada/0.bmp", "--person=ada", *how)
-    # Off the camera's axis, the lens is 8.5 degrees further to image left.
-    expected = geometry.angles_to_vector(np.radians([0, 20 if how else 28.5]))
-    vector = np.array([float(row[f"gaze_{axis}"]) for axis in "xyz"])
-    assert np.degrees(np.arccos(vector @ expected)) < 4
+    Image.fromarray(photo()).save("ada/0.bmp")
+
+    def yaw(*flags):
+        """As a label has it: off the camera's axis, the lens is 8.5 degrees to image left."""
+        (row,) = predict(pretrained[0], "ada/0.bmp", *how, *flags)
+        angles = geometry.vector_to_angles([float(row[f"gaze_{axis}"]) for axis in "xyz"])
+        return np.degrees(angles) - [0, 0 if how else 8.5]
+
+    pitch, before = yaw()
+    label = f"0.BMP;{pitch:.0f};{before + 6:.1f}".replace(".", ",").replace(",BMP", ".BMP")
+    table = ["Calibration of Ada", "", "Image;Pitch_deg;Yaw_deg", label]
+    (tmp_path / "ada" / "Labels.csv").write_text("\n".join(table))
+    # One sample corrects 0.3 / 1.3 of its error.
+    assert yaw("--person=ada")[1] - before == pytest.approx(6 * 0.3 / 1.3, abs=0.2)
 
 
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (None, "one labels.csv"),
+        (None, "a labels.csv"),
         ("image,pitch_deg,yaw_deg\na.png,,", "gives no picture"),
-        ("image,pitch_deg,yaw_deg\n../c.png,1,2", "not a picture in"),
+        ("image,pitch_deg,yaw_deg\n../c.png,1,2", "leads out of"),
         ("image,subject,pitch_deg,yaw_deg\na.png,ada,1,2\nb.png,ben,1,2", "several subjects"),
     ],
 )

@@ -15,14 +15,16 @@ LAUNCH = Path(__file__).parents[1] / "launch"
 ARGUMENTS = ["pretrain", '--workdir=my runs/it\'s "here"', "--config.name=$(id) `id` $HOME; *"]
 SETTINGS = {"TPU_NAME": "pod", "ZONE": "zone", "POLL_SECONDS": "0", "SLURM_JOB_ID": "7"}
 SETTINGS |= {"IMAGE": "image", "ACCELERATOR": "tpu7x", "TOPOLOGY": "2x2x2", "HOSTS": "2"}
+SETTINGS |= {"SERVICE_ACCOUNT": "007"}
 # What each does after it has recorded its call.
 BEHAVIOUR = {
     "gazejax": "sys.exit(int(take('statuses', '0')))",
     "scontrol": "",
     "kubectl": "Path('manifest').write_text(sys.stdin.read())",
-    "srun": "os.execvp(args[0], args)",
+    "srun": "os.execvp(args[1], args[1:])",
     "sbatch": "args = [*itertools.dropwhile(lambda a: a[0] == '-', args)]; os.execv(args[0], args)",
     "gcloud": """
+if args[3] in Path('failing').read_text().split()[:1]: take('failing', ''); sys.exit(255)
 if 'describe' in args: print(take('states', 'ACTIVE'))
 if 'bin/gazejax' in args[-1]: os.execlp('bash', 'bash', '-c', args[-1].partition('=')[2])
 """,
@@ -50,8 +52,9 @@ def launch(tmp_path):
         (programs / name).chmod(0o755)
     environment = os.environ | SETTINGS | {"PATH": f"{programs}:{os.environ['PATH']}"}
 
-    def run(*command, statuses="", states=""):
-        for name, text in {"calls": "", "statuses": statuses, "states": states}.items():
+    def run(*command, statuses="", states="", failing=""):
+        files = {"calls": "", "statuses": statuses, "states": states, "failing": failing}
+        for name, text in files.items():
             (tmp_path / name).write_text(text)
         program = command[0] if command[0] == "bash" else LAUNCH / command[0]
         done = subprocess.run(
@@ -101,6 +104,7 @@ def test_slurm_gives_each_gpu_a_task_and_requeues_after_the_signal(status, reque
     assert done.returncode == status
     assert {"--nodes=2", "--ntasks-per-node=4", "--gpus-per-node=4"} < set(calls[0])
     assert {"--signal=TERM@120", "--requeue"} < set(calls[0])
+    assert calls[1][1] == "--cpus-per-task=8"
     assert calls[2] == ["gazejax", *ARGUMENTS, "--distributed"]
     assert calls[3:] == [["scontrol", "requeue", "7"]] * requeued
 
@@ -110,14 +114,21 @@ def test_a_preempted_pod_is_made_again_and_the_command_rerun(launch):
     done, calls = launch("tpu.sh", "keep", *ARGUMENTS, statuses="143 0", states=states)
     assert done.returncode == 0
     verbs = " ".join(call[4] for call in calls if call[0] == "gcloud")
-    assert verbs == "ssh describe delete create describe describe ssh scp ssh ssh"
+    assert verbs == "ssh describe delete create describe describe ssh scp ssh ssh delete"
+    assert "--ssh-flag=-oServerAliveInterval=30" in calls[0]
     assert [c for c in calls if c[0] == "gazejax"] == [["gazejax", *ARGUMENTS, "--distributed"]] * 2
 
 
-def test_a_command_that_keeps_failing_is_given_up_and_its_pod_kept(launch):
-    done, calls = launch("tpu.sh", "keep", *ARGUMENTS, statuses="1 1 1 1")
-    assert done.returncode == 1 and "three times" in done.stderr
-    assert not any("delete" in call for call in calls)
+def test_keep_outlasts_failing_calls(launch):
+    failing = "ssh describe ssh delete create ssh"
+    states = "ACTIVE SUSPENDED SUSPENDED"
+    done, calls = launch("tpu.sh", "keep", *ARGUMENTS, states=states, failing=failing)
+    assert done.returncode == 0 and calls[-2][0] == "gazejax" and calls[-1][4] == "delete"
+
+
+def test_a_command_that_keeps_failing_is_given_up_and_its_pod_deleted(launch):
+    done, calls = launch("tpu.sh", "keep", *ARGUMENTS, statuses="1 1 1 1", failing="delete")
+    assert done.returncode == 1 and "three times" in done.stderr and calls[-1][4] == "delete"
 
 
 def test_the_jobset_holds_the_command(launch, tmp_path):
@@ -125,6 +136,7 @@ def test_the_jobset_holds_the_command(launch, tmp_path):
     job = yaml.safe_load((tmp_path / "manifest").read_text())["spec"]["replicatedJobs"][0]
     assert job["template"]["spec"]["parallelism"] == 2
     (container,) = job["template"]["spec"]["template"]["spec"]["containers"]
+    assert job["template"]["spec"]["template"]["spec"]["serviceAccountName"] == "007"
     escaped = [argument.replace("$", "$$") for argument in ARGUMENTS]
     assert container["command"] == ["gazejax", *escaped, "--distributed"]
 

@@ -178,6 +178,8 @@ def test_each_file_gets_a_clear_result(detector, pretrained, tmp_path, monkeypat
     for arguments, message in {"absent.png": "does not exist", "broken.jpg": "No file"}.items():
         with pytest.raises(SystemExit, match=message):
             predict(pretrained[0], arguments)
+    with open("predictions/predictions.csv", encoding="utf-8", newline="") as file:
+        assert list(csv.DictReader(file)) == rows
 
 
 def test_a_calibration_is_read_and_one_for_another_size_refused(tmp_path):

@@ -85,6 +85,19 @@ def _fields() -> dict[str, Any]:
     }
 
 
+def stored_fields() -> dict[str, Any]:
+    """The type of each field that the config of a run of any release has."""
+
+    def kinds(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: kinds(inner) for name, inner in value.items()}
+        return {tuple: list, float: int | float}.get(type(value), type(value))
+
+    later = ("mesh", "snapshots")
+    fields = {name: kinds(value) for name, value in _fields().items() if name not in later}
+    return fields | {"steps": int, "method": {"name": str}}
+
+
 def learning_rate(backbone: str, preset: str) -> float:
     """BeCa's base rate, or the short schedules' rate."""
     is_vit = backbone.startswith("vit")

@@ -35,6 +35,19 @@ _ABOVE_ZERO = {
     "method.hidden",
     "method.outputs",
 }
+# Far above any real use. Beyond them, a slip of the finger would fill the memory.
+_LIMITS = {
+    "batch_size": 65_536,
+    "steps": 1_000_000_000,
+    "epochs": 1_000_000,
+    "snapshots": 100,
+    "model.features": 8192,
+    "method.hidden": 16_384,
+    "method.outputs": 16_384,
+    "method.prototypes": 100_000,
+    "method.iterations": 100,
+}
+_LONGEST_SIDE = 1024
 
 
 def _find(name: str) -> Path:
@@ -140,6 +153,11 @@ def check(config: ConfigDict) -> None:
             raise GazeError(f"{field} is {value}; it must be above zero.")
         if value < 0 or not math.isfinite(value):
             raise GazeError(f"{field} is {value}; it must be finite and not negative.")
+        if value > _LIMITS.get(field, math.inf):
+            raise GazeError(f"{field} is {value}; the limit is {_LIMITS[field]:,}.")
     size = config.data.size
-    if size and (len(size) != 2 or not all(isinstance(n, int) and n >= 16 for n in size)):
-        raise GazeError(f'data.size is {size}; give "(height, width)", each at least 16.')
+    sides_fit = all(isinstance(side, int) and 16 <= side <= _LONGEST_SIDE for side in size)
+    if size and not (len(size) == 2 and sides_fit):
+        raise GazeError(
+            f'data.size is {size}; give "(height, width)", each from 16 to {_LONGEST_SIDE}.'
+        )

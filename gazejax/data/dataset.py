@@ -1,20 +1,24 @@
 """A built dataset: its labels in memory, its pixels read from the shards on demand."""
 
 import functools
-import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import cv2
 import numpy as np
-import tensorflow_datasets as tfds
 from etils import epath
+from google.protobuf.message import DecodeError
 from tensorflow_datasets.proto import tf_example_pb2
 
-from gazejax import geometry
-from gazejax.data import record
-from gazejax.errors import GazeError
+from gazejax import geometry, stored
+from gazejax.data import fingerprints, people, record
+from gazejax.data.shards import Shards
+from gazejax.errors import DAMAGED_ARRAYS, GazeError
 
+_METADATA = {"people": str, "size": list, "digest": str, "splits": dict, "crop": {"kind": str}}
+_INDEX = {"subject", "split", "has_eyes"} | {
+    prefix + field for field in record.OPTIONAL_SHAPES for prefix in ("", "has_")
+}
 T = TypeVar("T")
 
 
@@ -29,21 +33,71 @@ class Dataset:
                 f"The dataset {self.name} is not built in {record.data_root(data_dir)}. Run "
                 f"`gazejax build {name} --source=DIR`, or point --data_dir to where it is."
             )
-        self.metadata = json.loads((self.path / record.METADATA_FILE).read_text())
+        self._read_description()
+
+    @classmethod
+    def at(cls, path: epath.Path, name: str) -> "Dataset":
+        """The records in a folder that need not be in its place yet."""
+        dataset = cls.__new__(cls)
+        dataset.name, dataset.path = name, path
+        dataset._read_description()
+        return dataset
+
+    def _read_description(self) -> None:
+        file, remedy = self.path / record.METADATA_FILE, f"Build {self.name} again."
+        self.metadata = stored.read_json(file, {"format_version": int}, remedy)
         if self.metadata["format_version"] != record.FORMAT_VERSION:
             raise GazeError(
                 f"{self.path} has record format {self.metadata['format_version']}, and this "
                 f"release reads format {record.FORMAT_VERSION}. Upgrade gazejax."
             )
-        with (self.path / record.INDEX_FILE).open("rb") as file:
-            self.index: dict[str, np.ndarray] = dict(np.load(file))
+        stored.check(self.metadata, _METADATA, file, remedy)
+        file = self.path / record.INDEX_FILE
+        with file.open("rb") as handle:
+            try:
+                self.index: dict[str, np.ndarray] = dict(np.load(handle))
+            except DAMAGED_ARRAYS as error:
+                raise stored.damaged(file, str(error), remedy) from error
+        if missing := _INDEX - self.index.keys():
+            raise stored.damaged(file, f"it has no {min(missing)}", remedy)
         self.size: tuple[int, int] = tuple(self.metadata["size"])
+        self.digest: str = self.metadata["digest"]
+        # A user's own people, whose names are less sure than a public dataset's.
+        self.is_folder = self.metadata["people"] == "folder"
 
     def __len__(self) -> int:
         return len(self.index["subject"])
 
     def subjects(self, rows: np.ndarray) -> list[str]:
         return np.unique(self.index["subject"][rows]).tolist()
+
+    def rows_of(self, subjects: Collection[str]) -> np.ndarray:
+        return np.flatnonzero(np.isin(self.index["subject"], list(subjects)))
+
+    def fingerprints(self, rows: np.ndarray) -> np.ndarray:
+        """(rows, 2). For records that were built without them, the faces' are computed."""
+        if "fingerprints" not in self.index:
+            marks = np.zeros((len(self), 2), np.uint64)
+            for some in np.split(np.arange(len(self)), range(256, len(self), 256)):
+                marks[some, 0] = list(map(fingerprints.coarse, self.images(some)))
+            self.index["fingerprints"] = marks
+        return self.index["fingerprints"][rows]
+
+    @functools.cached_property
+    def together(self) -> list[list[str]]:
+        """Groups of subjects who may be one person, and so stay on one side of any split."""
+        if not self.is_folder:
+            return []
+        marks, by_name = (
+            self.fingerprints(np.arange(len(self))),
+            "subject_level" not in self.metadata,
+        )
+        return people.together(self.index["subject"], marks, by_name)
+
+    def with_kin(self, subjects: Collection[str]) -> list[str]:
+        """These subjects, and any others who may be one of them."""
+        given = set(subjects)
+        return sorted(given.union(*(group for group in self.together if given & set(group))))
 
     def crop(self, rows: np.ndarray) -> dict[str, Any]:
         """How the faces were cut, and whether a sample of these rows is all grey."""
@@ -52,12 +106,8 @@ class Dataset:
         return self.metadata["crop"] | {"size": self.size[1], "colour_order": "RGB", "grey": grey}
 
     @functools.cached_property
-    def _shards(self) -> Any:
-        source = tfds.builder_from_directory(self.path).as_data_source(
-            "+".join(self.metadata["splits"]),
-            deserialize_method=tfds.decode.DeserializeMethod.RAW_BYTES,
-        )
-        return source.data_source
+    def _shards(self) -> Shards:
+        return Shards(self.path, list(self.metadata["splits"]))
 
     def images(self, rows: Sequence[int] | np.ndarray, field: str = "face") -> list[np.ndarray]:
         """The decoded `face`, or stored `eyes`, of these rows."""
@@ -70,10 +120,11 @@ class Dataset:
     def _read(
         self, rows: Sequence[int] | np.ndarray, field: str, decode: Callable[[bytes], T]
     ) -> list[T]:
+        serialized = self._shards.read(np.asarray(rows, int))
         try:
-            examples = map(tf_example_pb2.Example.FromString, self._shards.__getitems__(list(rows)))
+            examples = map(tf_example_pb2.Example.FromString, serialized)
             return [decode(e.features.feature[field].bytes_list.value[0]) for e in examples]
-        except Exception as error:  # ArrayRecord, protobuf and OpenCV each raise their own.
+        except (DecodeError, IndexError, ValueError, cv2.error) as error:
             raise GazeError(
                 f"The records in {self.path} are damaged: {error}. Build {self.name} again."
             ) from error

@@ -30,6 +30,7 @@ class Record:
 
     `eye_corners` holds four (x, y) positions in the face's pixels, from image left to right.
     `eyes` is for releases that have patches but no corners: the image-left one above the other.
+    `cut_from` is the picture that the face came from. Only its fingerprint is stored.
     """
 
     face: np.ndarray
@@ -38,6 +39,7 @@ class Record:
     head_pose: np.ndarray | None = None
     eye_corners: np.ndarray | None = None
     eyes: np.ndarray | None = None
+    cut_from: np.ndarray | None = None
 
 
 def features() -> tfds.features.FeaturesDict:

@@ -6,11 +6,13 @@ import re
 import numpy as np
 from ml_collections import ConfigDict
 
+from gazejax.data import people
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError, one_of
 
 # For each dataset's people, the subjects whom some weights have trained on.
 Seen = dict[str, list[str]]
+NO_TEST = "no test subjects"
 
 # The labelled subjects of SwAT's semi-supervised runs on ETH-XGaze.
 SUBJECT_LISTS = {
@@ -36,10 +38,42 @@ def subject_numbers(subjects: list[str]) -> np.ndarray:
     return np.argsort(np.argsort(subjects))
 
 
+def by_plain_numbers(dataset: Dataset, data: ConfigDict) -> list[str]:
+    """The subjects whose own number puts them in the test fold, whoever else they may be."""
+    subjects = np.unique(dataset.index["subject"])
+    return subjects[_folds(subject_numbers(subjects.tolist()), data) == data.fold].tolist()
+
+
+def _folds(numbers: np.ndarray, data: ConfigDict) -> np.ndarray:
+    return numbers % data.folds if data.split == "fold" else numbers
+
+
 def _fold_of_row(dataset: Dataset, data: ConfigDict) -> np.ndarray:
     subjects, subject_of_row = np.unique(dataset.index["subject"], return_inverse=True)
-    numbers = subject_numbers(subjects.tolist())[subject_of_row]
-    return numbers % data.folds if data.split == "fold" else numbers
+    if not dataset.is_folder:
+        return _folds(subject_numbers(subjects.tolist()), data)[subject_of_row]
+    # Of subjects who may be one person, the first stands for all.
+    first = {subject: group[0] for group in dataset.together for subject in group}
+    persons, person = np.unique([first.get(s, s) for s in subjects.tolist()], return_inverse=True)
+    numbers = subject_numbers(persons.tolist())
+    # Numbers such as a year, or 10, 20 and 30, do not tell a user's people apart.
+    if len(set(numbers)) < len(numbers) or len(set(_folds(numbers, data))) == 1:
+        numbers = np.arange(len(persons))
+    return _folds(numbers, data)[person][subject_of_row]
+
+
+def _people_count(dataset: Dataset) -> int:
+    doubles = sum(len(group) - 1 for group in dataset.together)
+    return len(np.unique(dataset.index["subject"])) - doubles
+
+
+def same(first: ConfigDict, second: ConfigDict) -> bool:
+    """Whether two `data` sections ask for the same split."""
+    return all(first[field] == second[field] for field in ("split", "fold", "folds", "test_split"))
+
+
+def title(data: ConfigDict) -> str:
+    return f"{data.split} {data.fold}" + (f" of {data.folds}" if data.split == "fold" else "")
 
 
 def folds_present(dataset: Dataset, data: ConfigDict) -> list[int]:
@@ -58,10 +92,10 @@ def split(dataset: Dataset, data: ConfigDict) -> Split:
                 f"{dataset.name} has no official {data.test_split!r} split, only "
                 f"{', '.join(dataset.metadata['splits'])}. Use --config.data.split=fold."
             )
-    elif data.split == "none" or (data.split != "all" and len(np.unique(subjects)) == 1):
-        name, test = "no test subjects", np.zeros(len(dataset), bool)
+    elif data.split == "none" or (data.split != "all" and _people_count(dataset) == 1):
+        name, test = NO_TEST, np.zeros(len(dataset), bool)
     elif data.split in ("fold", "person"):
-        name = f"{data.split} {data.fold}" + (f" of {data.folds}" if data.split == "fold" else "")
+        name = title(data)
         test = trainable & (_fold_of_row(dataset, data) == data.fold)
         if not test.any():
             raise GazeError(
@@ -108,8 +142,7 @@ def draw_shots(pool: int, shots: int, seed: int, draws: int = 1) -> np.ndarray:
 
 def _own_folder(dataset: Dataset) -> list[str]:
     """A further key for a user's folder, whose subjects a rebuild can rename."""
-    is_folder = dataset.metadata["people"] == "folder"
-    return [f"folder:{dataset.name.split('/')[0]}"] if is_folder else []
+    return [f"folder:{dataset.name.split('/')[0]}"] if dataset.is_folder else []
 
 
 def add_seen(dataset: Dataset, rows: np.ndarray, seen: Seen) -> Seen:
@@ -120,7 +153,12 @@ def add_seen(dataset: Dataset, rows: np.ndarray, seen: Seen) -> Seen:
 def refuse_seen(dataset: Dataset, split: Split, seen: Seen) -> None:
     known = set(seen.get(dataset.metadata["people"], []))
     refusal = f"Refusing to test on {split.name} of {dataset.name}: the checkpoint, or a run that "
-    if leaked := sorted(known.intersection(dataset.subjects(split.test))):
+    tested = dataset.with_kin(dataset.subjects(split.test))
+    if dataset.is_folder:  # Another folder may spell a person's name in another way.
+        spelled = {tuple(people.personal_words(name)) for name in tested} - {()}
+        elsewhere = known.difference(dataset.subjects(np.arange(len(dataset))))
+        tested += [name for name in elsewhere if tuple(people.personal_words(name)) in spelled]
+    if leaked := sorted(known.intersection(tested)):
         raise GazeError(f"{refusal}it started from, has seen the subjects {', '.join(leaked)}.")
     trained_on = {subject for key in _own_folder(dataset) for subject in seen.get(key, [])}
     if len(split.test) and (gone := trained_on - set(dataset.subjects(np.arange(len(dataset))))):

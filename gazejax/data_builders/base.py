@@ -16,7 +16,7 @@ from etils import epath
 from tensorflow_datasets.core import example_serializer, writer
 from tqdm import tqdm
 
-from gazejax.data import record
+from gazejax.data import fingerprints, record
 from gazejax.data.record import Record
 from gazejax.errors import GazeError
 
@@ -33,6 +33,8 @@ class Options:
     keep_scaling: bool | None = None
     detect: bool | None = None
     landmarks: str | None = None
+    subject_level: int | None = None
+    trust_labels: bool | None = None
 
 
 class Excluded(Exception):
@@ -69,6 +71,7 @@ class ShardExamples:
 
     def __call__(self) -> Iterator[tuple[str, dict[str, Any]]]:
         kept, skipped, sizes, digest = [], [], set(), hashlib.sha256()
+        marks = []
         # A reader may hold an open file, which then goes with this copy.
         read = copy.copy(self.shard.read)
         for row in self.shard.rows:
@@ -81,10 +84,12 @@ class ShardExamples:
                 skipped.append({"source": source, "reason": str(error), "corrupt": corrupt})
                 continue
             kept.append({name: np.asarray(value).tolist() for name, value in labels.items()})
+            whole = 0 if example.cut_from is None else fingerprints.exact(example.cut_from)
+            marks.append((fingerprints.coarse(example.face), whole))
             sizes.add(example.face.shape[:2])
             digest.update(json.dumps(kept[-1]).encode() + pixels["face"].getvalue())
             yield source, labels | pixels
-        notes = {"kept": kept, "skipped": skipped, "sizes": list(sizes)}
+        notes = {"kept": kept, "skipped": skipped, "sizes": list(sizes), "fingerprints": marks}
         self.notes.write_text(json.dumps(notes | {"digest": digest.hexdigest()}))
 
 
@@ -105,6 +110,10 @@ class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
     LAYOUT: ClassVar[str] = ""
     # The fields of `Options` that this builder reads.
     OPTIONS: ClassVar[tuple[str, ...]] = ("size",)
+
+    def __init_subclass__(cls) -> None:
+        # Once registered, TFDS would try to open built records through a class that needs a source.
+        super().__init_subclass__(skip_registration=True)
 
     def __init__(self, *, source: Path, options: Options, **kwargs: Any):
         self.source, self.options = source, options

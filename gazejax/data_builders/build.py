@@ -20,6 +20,7 @@ from etils import epath
 from gazejax import cluster
 from gazejax.data import record
 from gazejax.data.dataset import Dataset
+from gazejax.data_builders import destination, label_signs
 from gazejax.data_builders.base import GazeBuilder, Options
 from gazejax.errors import GazeError, extra, one_of
 
@@ -32,7 +33,7 @@ BUILDERS = {
     "folder": "Folder",
 }
 SKIPPED_FILE = "skipped.json"
-MAX_CORRUPT_SHARE = 0.01
+MAX_CORRUPT_SHARE, MAX_COUNT = 0.01, 10_000_000
 
 
 def build(
@@ -43,9 +44,11 @@ def build(
     *,
     save_as: str | None = None,
     beam: list[str] | None = None,
+    replace: bool = False,
 ) -> dict[str, Any]:
     """Builds NAME[/CROP] afresh. Records of that name are replaced once the new ones are whole.
 
+    Unless told to `replace` them, it refuses to where they are of another folder's pictures.
     `save_as` names the records differently. `beam` holds the flags of an Apache Beam pipeline.
     """
     family, crop = record.full_name(name).split("/", 1)
@@ -60,13 +63,21 @@ def build(
         name = f"{save_as}/{crop}"
     how = _download_config(beam)
     path = record.dataset_path(name, data_dir)
+    name, source = record.full_name(name), Path(source or ".").expanduser().resolve()
+    earlier = destination.earlier_records(path, name)
+    if earlier is not None and not replace:
+        destination.check_source(earlier, source)
     staging = record.data_root(data_dir) / f".incomplete-{uuid.uuid4().hex}"
     try:
-        source = Path(source or ".").expanduser().resolve()
         builder = builder_class(source=source, options=options, config=crop, data_dir=staging)
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS would announce a download.
             builder.download_and_prepare(download_config=how)
-        metadata = _write_index(builder)
+        _write_index(builder)
+        built = Dataset.at(builder.data_path, name)
+        if built.is_folder and not options.trust_labels:
+            label_signs.check(built)
+        if earlier is not None and not replace:
+            destination.check_people(earlier, built)
         path.parent.mkdir(parents=True, exist_ok=True)
         replaced = path.exists()
         if replaced:
@@ -74,7 +85,18 @@ def build(
         builder.data_path.rename(path)
     finally:
         staging.rmtree(missing_ok=True)
-    return {"dataset": record.full_name(name), "path": str(path), "replaced": replaced, **metadata}
+    found = {"found": _who(built), "together": built.together}
+    return {"dataset": name, "path": str(path), "replaced": replaced, **built.metadata, **found}
+
+
+def _who(dataset: Dataset) -> dict[str, dict[str, int]]:
+    """Each subject's counts of images and labels."""
+    subjects, subject_of_row = np.unique(dataset.index["subject"], return_inverse=True)
+    counts = np.bincount(subject_of_row), np.bincount(subject_of_row, dataset.index["has_gaze"])
+    return {
+        subject: {"images": int(images), "labels": int(labels)}
+        for subject, images, labels in zip(subjects.tolist(), *counts, strict=True)
+    }
 
 
 def open_dataset(name: str, data_dir: epath.PathLike | None) -> Dataset:
@@ -101,8 +123,8 @@ def _check_options(options: Options, builder: type[GazeBuilder], crop: str) -> N
             raise GazeError(f"--{option} does not apply to {builder.name}/{crop}.")
     if options.size is not None and not 16 <= options.size <= 1024:
         raise GazeError(f"--size is {options.size}; it must be from 16 to 1024.")
-    if options.count is not None and options.count < 1:
-        raise GazeError(f"--count is {options.count}; it must be at least 1.")
+    if options.count is not None and not 1 <= options.count <= MAX_COUNT:
+        raise GazeError(f"--count is {options.count}; it must be from 1 to {MAX_COUNT:,}.")
 
 
 def _download_config(beam: list[str] | None) -> tfds.download.DownloadConfig:
@@ -116,8 +138,8 @@ def _download_config(beam: list[str] | None) -> tfds.download.DownloadConfig:
     return config
 
 
-def _write_index(builder: GazeBuilder) -> dict[str, Any]:
-    """Merges the shards' notes into the index and the metadata, which it returns."""
+def _write_index(builder: GazeBuilder) -> None:
+    """Merges the shards' notes into the index and the metadata."""
     columns, skipped = collections.defaultdict(list), []
     sizes: set[tuple[int, ...]] = set()
     splits: collections.Counter[str] = collections.Counter()
@@ -131,6 +153,7 @@ def _write_index(builder: GazeBuilder) -> dict[str, Any]:
             if kept := notes["kept"]:
                 splits[split] += len(kept)
                 columns["split"].append(np.full(len(kept), split))
+                columns["fingerprints"].append(np.array(notes["fingerprints"], np.uint64))
                 for field in kept[0]:
                     dtype = np.float32 if field in record.OPTIONAL_SHAPES else None
                     columns[field].append(np.array([row[field] for row in kept], dtype))
@@ -144,6 +167,7 @@ def _write_index(builder: GazeBuilder) -> dict[str, Any]:
         "format_version": record.FORMAT_VERSION,
         # Crops of one dataset show the same people.
         "people": builder.name,
+        "source": str(builder.source) if builder.name == "folder" else "",
         "size": sizes.pop(),
         "digest": digest.hexdigest()[:16],
         "examples": splits.total(),
@@ -156,7 +180,6 @@ def _write_index(builder: GazeBuilder) -> dict[str, Any]:
         np.savez(file, **index)
     (builder.data_path / SKIPPED_FILE).write_text(json.dumps(skipped, indent=1))
     (builder.data_path / record.METADATA_FILE).write_text(json.dumps(metadata, indent=1))
-    return metadata
 
 
 def _check_skipped(skipped: list[dict[str, Any]], kept: int) -> None:

@@ -50,6 +50,7 @@ def read_photo(photo: Photo, crop: str, size: int) -> Record:
         gaze=np.array([vertical, -horizontal]),
         head_pose=np.array([0, -pose]),
         eye_corners=geometry.transform_points(matrix, corners),
+        cut_from=image,
     )
 
 

@@ -6,18 +6,35 @@ from pathlib import Path, PureWindowsPath
 
 from gazejax.errors import GazeError
 
+# What comes before the suffix in the names of `predict`'s overlays.
+OVERLAY_MARK = ".gaze"
+
 
 def _visible(name: str) -> bool:
-    return not name.startswith((".", "__MACOSX"))
+    return not name.startswith((".", "__MACOSX", "~$")) and not Path(name).stem.endswith(
+        OVERLAY_MARK
+    )
+
+
+def check_name(path: str | Path) -> None:
+    """OpenCV crashes on a name that is not text, and no table could hold it."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise GazeError(f"The name {shown} is not UTF-8. Rename it.") from None
 
 
 def under(folder: Path, pattern: str = ".*", skip: tuple[str, ...] = ()) -> list[Path]:
     """The files at any depth whose names match, in any letter case, sorted.
 
-    Hidden files, archive debris and the folders named in `skip` are passed over.
+    Hidden files, archive debris, gazejax's overlays and work directories, and the folders named in
+    `skip` are passed over.
     """
     found, matches = [], re.compile(pattern, re.IGNORECASE).fullmatch
     for parent, folders, names in os.walk(folder, followlinks=True):
+        if {"run.json", "config.json"} <= set(names) and "checkpoints" in folders:
+            folders[:], names = [], []
         # A link back to a folder above would never end.
         folders[:] = [
             name
@@ -27,6 +44,8 @@ def under(folder: Path, pattern: str = ".*", skip: tuple[str, ...] = ()) -> list
             and not Path(parent).resolve().is_relative_to(Path(parent, name).resolve())
         ]
         found += [Path(parent, name) for name in names if _visible(name) and matches(name)]
+    for path in found:
+        check_name(path)
     return sorted(found)
 
 

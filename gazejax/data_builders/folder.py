@@ -1,24 +1,25 @@
 """A user's own pictures, with or without a table of labels."""
 
-import collections
 import dataclasses
 import functools
-import posixpath
 import re
 import sys
-import unicodedata
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-import numpy as np
-
-from gazejax import geometry
+from gazejax import geometry, outputs
 from gazejax.data.record import Record
-from gazejax.data_builders import base, files, folder_detection, folder_labels, images, tables
+from gazejax.data_builders import (
+    base,
+    files,
+    folder_detection,
+    folder_labels,
+    folder_subjects,
+    images,
+)
+from gazejax.data_builders.folder_labels import Label
 from gazejax.errors import GazeError
 from gazejax.faces import landmarks
 from gazejax.faces.video import VIDEOS
-
-ONLY_SUBJECT = "everyone"
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -27,30 +28,25 @@ class Picture:
 
     name: str
     subject: str
-    row: tables.Row | None
+    label: Label | None
 
     def __str__(self) -> str:
         return self.name
 
 
 def read_picture(
-    picture: Picture,
-    source: Path,
-    columns: folder_labels.Columns,
-    crop: str,
-    size: int,
-    cutter: folder_detection.Cutter | None,
+    picture: Picture, source: Path, crop: str, size: int, cutter: folder_detection.Cutter | None
 ) -> Record:
-    row = picture.row
-    if row and not row.cells["image"]:
-        raise GazeError("it names no image")
-    image = images.read_image(files.inside(source, picture.name) if row else source / picture.name)
+    label = picture.label or Label("")
+    gaze, head_pose, corners = map(label.field, ("gaze", "head_pose", "eye_corners"))
+    path = files.inside(source, picture.name) if picture.label else source / picture.name
+    image = images.read_image(path)
     if not picture.subject:
-        raise base.Excluded("labels.csv gives them no subject, and their folder has several")
+        raise base.Excluded("nothing says who is in them, and their folder has several people")
     if cutter:
-        return cutter(image, picture.subject, folder_labels.angles(row, columns.gaze))
-    numbers = row.numbers(columns.eye_corners) if row else None
-    corners = images.left_to_right(np.reshape(numbers, (4, 2)), image.shape) if numbers else None
+        return cutter(image, picture.subject, gaze)
+    if corners is not None:
+        corners = images.left_to_right(corners.reshape(4, 2), image.shape)
     if crop == "face":
         shape, matrix = (size, size), images.whole(image, size)
     elif corners is None:
@@ -60,61 +56,18 @@ def read_picture(
     return Record(
         face=images.warp(image, matrix, shape),
         subject=picture.subject,
-        gaze=folder_labels.angles(row, columns.gaze),
-        head_pose=folder_labels.angles(row, columns.head_pose),
+        gaze=gaze,
+        head_pose=head_pose,
         eye_corners=None if corners is None else geometry.transform_points(matrix, corners),
+        cut_from=image,
     )
-
-
-def loosely(text: str) -> str:
-    """Text as the file systems of Windows and macOS compare it."""
-    return unicodedata.normalize("NFC", text).casefold()
-
-
-def match_rows(names: list[str], rows: list[tables.Row], source: Path) -> dict[str, tables.Row]:
-    """Each row by the name of its picture. A row that names no file keeps its own spelling."""
-    exact, spelled = set(names), {loosely(name): name for name in names}
-    matched: dict[str, tables.Row] = {}
-    for row in rows:
-        written = posixpath.normpath(row.cells["image"].replace("\\", "/") or row.where)
-        written = written.removeprefix(f"{source}/")
-        name = written if written in exact else spelled.get(loosely(written), written)
-        first = matched.setdefault(name, row)
-        if first.cells | {"image": ""} != row.cells | {"image": ""}:
-            raise GazeError(f"{first.where} and {row.where} say different things of {name}.")
-    return matched
-
-
-def assign_subjects(names: list[str], stated: dict[str, str]) -> dict[str, str]:
-    """The subject that the table states, or else the one of the picture's subfolder.
-
-    In a subfolder where the table has several people, an unlisted picture could show any of them,
-    test subjects included. It gets none.
-    """
-    wrapper = PurePosixPath(posixpath.commonpath(map(posixpath.dirname, names))).parts
-    depth = len(wrapper)
-    lone = wrapper[-1] if wrapper else ONLY_SUBJECT
-    groups = {name: (name.split("/")[depth:-1] or [lone])[0] for name in names}
-    spelling: dict[str, str] = {}
-    for subject in [*sorted(set(stated.values())), *sorted(set(groups.values()))]:
-        spelling.setdefault(loosely(subject), subject)
-    stated_in = collections.defaultdict(set)
-    for name in stated.keys() & groups.keys():
-        stated_in[groups[name]].add(loosely(stated[name]))
-    subjects = {}
-    for name, group in groups.items():
-        candidates = (
-            {loosely(stated[name])} if name in stated else stated_in[group] or {loosely(group)}
-        )
-        subjects[name] = spelling[min(candidates)] if len(candidates) == 1 else ""
-    return subjects
 
 
 class Folder(base.GazeBuilder):
     """A folder of face crops, or of photos and videos in which to find the faces."""
 
     BUILDER_CONFIGS = base.crops("face", "band")
-    OPTIONS = ("size", "detect", "landmarks")
+    OPTIONS = ("size", "detect", "landmarks", "subject_level", "trust_labels")
     LAYOUT = (
         "Expected face crops (JPEG, PNG, BMP, TIFF or WebP), with a subfolder for each person:\n"
         "  ada/001.jpg, ada/002.jpg, ben/001.jpg ...\n"
@@ -125,6 +78,8 @@ class Folder(base.GazeBuilder):
     def plan(self) -> dict[str, list[base.Shard]]:
         cutter = self._cutter()
         found = files.under(self.source, f"{images.PICTURES}|{VIDEOS}")
+        # `inspect` may have been run in this folder.
+        found = [path for path in found if path.parent != self.source or not outputs.is_own(path)]
         names = [path.relative_to(self.source).as_posix() for path in found]
         videos = {name for name in names if re.fullmatch(VIDEOS, name, re.IGNORECASE)}
         if videos and not cutter:
@@ -132,30 +87,26 @@ class Folder(base.GazeBuilder):
             names, videos = [name for name in names if name not in videos], set()
         if not names:
             raise self.wrong_source("holds no pictures")
-        columns, rows = folder_labels.Columns([], [], []), {}
-        if table := files.by_name(files.under(self.source, r"labels\.csv")).get("labels"):
-            if table.parent != self.source:
-                raise self.wrong_source(f"must have {table} at its top")
-            header, lines = tables.read_table(table, "image")
-            columns = folder_labels.find_columns(header, table)
-            rows = match_rows(names, lines, self.source)
-        stated = {
-            name: row.cells["subject"] for name, row in rows.items() if row.cells.get("subject")
-        }
-        subjects = stated | assign_subjects(names, stated)
+        labels = folder_labels.read(self.source, names, bool(self.options.trust_labels))
+        stated = {name: label.subject for name, label in labels.items() if label.subject}
+        subjects = folder_subjects.assign(names, stated, self.options.subject_level)
         pictures = [
-            Picture(name, subjects.get(name, ""), rows.get(name))
-            for name in sorted({*names, *rows} - videos)
+            Picture(name, subjects.get(name, ""), labels.get(name))
+            for name in sorted({*names, *labels} - videos)
         ]
+        if self.options.subject_level:
+            self.facts["subject_level"] = self.options.subject_level
         self.facts["crop"] = (
             cutter.recipe if cutter else {"kind": "band" if self.crop == "band" else "as_given"}
         )
-        how = {"columns": columns, "crop": self.crop, "size": self.size, "cutter": cutter}
-        shards = base.shards(pictures, functools.partial(read_picture, source=self.source, **how))  # type: ignore[arg-type]
+        read = functools.partial(
+            read_picture, source=self.source, crop=self.crop, size=self.size, cutter=cutter
+        )
+        shards = base.shards(pictures, read)
         for name in sorted(videos):
             assert cutter
-            if folder_labels.angles(rows.get(name), columns.gaze) is not None:
-                raise GazeError(f"{rows[name].where} gives one gaze to the whole video {name}.")
+            if name in labels and labels[name].field("gaze") is not None:
+                raise GazeError(f"{labels[name].where} gives one gaze to the whole video {name}.")
             shards += folder_detection.video_shards(self.source, name, subjects[name], cutter)
         return {"train": shards}
 

@@ -31,7 +31,7 @@ class Cutter:
         crop = crops.cut(image, found[0], camera, self.recipe)
         if gaze is not None:
             gaze = crops.turned_label(gaze, crop, camera, found[0])
-        return Record(crop.face, subject, gaze, crop.head_pose, crop.eye_corners)
+        return Record(crop.face, subject, gaze, crop.head_pose, crop.eye_corners, cut_from=image)
 
 
 @dataclasses.dataclass

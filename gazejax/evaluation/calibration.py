@@ -13,7 +13,13 @@ from gazejax.evaluation.protocol import Protocol
 MOST_SAMPLES = 9
 # How much an offset and a gain vary between people, over the variance of one image's error. They
 # keep a single noisy sample from moving the estimate all the way.
-_PRIOR = np.array([0.3, 15.0])
+_OFFSET_PRIOR, _GAIN_PRIOR = 0.3, 15.0
+# Samples this close are of one target. They share half of their error, so many count as two.
+_SAME_TARGET = np.radians(1.5)
+# Labels must spread this far to tell a gain. Over less, the fit would follow the noise.
+_FULL_SPREAD = np.radians(6)
+_LARGEST_GAIN, _OUTLIER = 0.5, np.radians(12)
+MOST_FITTED = 2000
 
 
 def _terms(angles: np.ndarray) -> np.ndarray:
@@ -34,14 +40,51 @@ class Calibration:
     @classmethod
     def fit(cls, predicted: np.ndarray, gaze: np.ndarray) -> "Calibration":
         """From (..., samples, 2) predictions and their labels."""
-        terms, errors = _terms(predicted.mT), _wrapped(gaze - predicted).mT[..., None]
-        precision = terms.mT @ terms + np.diag(1 / _PRIOR)
-        return cls(np.linalg.solve(precision, terms.mT @ errors)[..., 0])
+        if not gaze.shape[-2]:
+            return cls(np.zeros((*gaze.shape[:-2], 2, 2)))
+        apart = np.linalg.norm(_wrapped(gaze[..., None, :] - gaze[..., None, :, :]), axis=-1)
+        near = apart < _SAME_TARGET
+        counts, errors = near.sum(-1, keepdims=True), _wrapped(gaze - predicted)
+        middle = np.median(errors, -2, keepdims=True)
+        errors = near @ np.clip(errors, middle - _OUTLIER, middle + _OUTLIER) / counts
+        terms, weights = _terms((gaze - errors).mT), (2 / (counts + 1)).mT[..., None]
+        spread = np.minimum(np.sin(gaze).std(-2) / _FULL_SPREAD, 1)
+        prior = np.stack([np.full_like(spread, _OFFSET_PRIOR), _GAIN_PRIOR * spread**2 + 1e-9], -1)
+        precision = terms.mT @ (weights * terms) + np.eye(2) / prior[..., None]
+        fitted = np.linalg.solve(precision, terms.mT @ (weights * errors.mT[..., None]))[..., 0]
+        return cls(np.clip(fitted, [-np.pi, -_LARGEST_GAIN], [np.pi, _LARGEST_GAIN]))
 
     def __call__(self, predicted: np.ndarray) -> np.ndarray:
         """(..., N, 2) -> (..., N, 2)."""
         corrections = (_terms(predicted) * self.coefficients[..., None, :, :]).sum(-1)
         return _wrapped(predicted + corrections)
+
+
+def check_samples(predicted: np.ndarray, gaze: np.ndarray) -> None:
+    """Refuses (N, 2) labels that fit far better with another convention, or fit with none."""
+
+    def error(labels: np.ndarray) -> float:
+        return float(geometry.angular_error(predicted, labels).mean())
+
+    slips = {
+        "yaw were negated (+yaw is towards image left)": gaze * [1, -1],
+        "pitch were negated (+pitch is up)": gaze * [-1, 1],
+        "signs were both negated (+pitch is up, and +yaw is towards image left)": -gaze,
+        "pitch and yaw were swapped": gaze[:, ::-1],
+    }
+    given, slip = error(gaze), min(slips, key=lambda name: error(slips[name]))
+    targets = len(np.unique(np.round(gaze / _SAME_TARGET), axis=0))
+    # One sample's own error can favour a wrong sign by several degrees.
+    if error(slips[slip]) < min(0.7 * given, given - 2 - 8 / targets**0.5):
+        raise GazeError(
+            f"These labels are {given:.0f} degrees from the model's answers, and would be "
+            f"{error(slips[slip]):.0f} if their {slip}. Correct them."
+        )
+    if given > 25:
+        raise GazeError(
+            f"These labels are {given:.0f} degrees from the model's answers, which is too far for "
+            "one person's bias. Check their unit, and that each belongs to its picture."
+        )
 
 
 def measure(protocol: Protocol, predictions: np.ndarray, draws: int, seed: int) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import io
+import zlib
 from collections.abc import Callable
 
 import numpy as np
@@ -11,7 +12,6 @@ import numpy as np
 from gazejax import cluster
 from gazejax.data import pipeline
 from gazejax.data.dataset import Dataset, Faces
-from gazejax.errors import DAMAGED_ARRAYS
 from gazejax.workdir import Workdir
 
 # Up to this many labelled images are embedded at once, so that all draws share the work. Of more,
@@ -44,20 +44,31 @@ class Cache:
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         workdir = self._workdir
-        digest = hashlib.sha256(self._loader.dataset.metadata["digest"].encode() + rows.tobytes())
-        # An .npz file, unlike an .npy file, has a checksum.
-        name = f"features/{workdir.checkpoint_identity()}-{digest.hexdigest()[:16]}.npz"
+        digest = hashlib.sha256(self._loader.dataset.digest.encode() + rows.tobytes())
+        name = f"features/{workdir.checkpoint_identity()}-{digest.hexdigest()[:16]}.npy"
         stored = None
-        with contextlib.suppress(*DAMAGED_ARRAYS), (workdir.path / name).open("rb") as file:
-            stored = np.load(file)["features"]
+        with contextlib.suppress(OSError):
+            stored = _unpacked((workdir.path / name).read_bytes())
         # Embedding takes every process, so they must agree on whether to.
         if all(cluster.gather(stored is not None)) and stored is not None:
             return stored
-        features, data = self._embed(rows), io.BytesIO()
-        np.savez(data, features=features)
+        features = self._embed(rows)
         with contextlib.suppress(OSError):  # A read-only work directory does without a cache.
-            workdir.write_bytes(name, data.getvalue())
+            workdir.write_bytes(name, _packed(features))
         return features
+
+
+def _packed(features: np.ndarray) -> bytes:
+    """An .npy file, and after it a checksum, which NumPy passes over."""
+    file = io.BytesIO()
+    np.save(file, features)
+    file.write(zlib.crc32(file.getvalue()).to_bytes(4))
+    return file.getvalue()
+
+
+def _unpacked(data: bytes) -> np.ndarray | None:
+    is_whole = data[1:6] == b"NUMPY" and zlib.crc32(data[:-4]).to_bytes(4) == data[-4:]
+    return np.load(io.BytesIO(data)) if is_whole else None
 
 
 class Labelled:

@@ -1,15 +1,16 @@
 """The one head that a run predicts with: its own, or else a ridge fitted on its labels."""
 
+import contextlib
 import dataclasses
+import sys
 from typing import Any
 
 import numpy as np
-from ml_collections import ConfigDict
 
-from gazejax import checkpoints, cluster
+from gazejax import checkpoints, cluster, exposure, stored
 from gazejax.data import splits
 from gazejax.data.dataset import Dataset
-from gazejax.data.record import full_name
+from gazejax.data.record import data_root
 from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError
 from gazejax.evaluation import features, heads
@@ -20,26 +21,36 @@ from gazejax.workdir import Workdir
 FILE = "head.json"
 # More labels would not improve a linear head, and would not fit in memory at 2,048 features.
 MOST_LABELS = 20_000
+_FIELDS = {"checkpoint": str, "crop": {"kind": str}, "labels": int, "weights": list, "bias": list}
+_REFIT = "Fit one on labelled records with `gazejax fit --workdir=W [--dataset=NAME]`."
 
 
 @dataclasses.dataclass(frozen=True)
 class Fitted:
-    """`crop` says how the faces that it was fitted on were cut."""
+    """`crop` says how the faces that it was fitted on were cut.
+
+    `records` holds the name, folder and digest of the records whose labels those were.
+    """
 
     head: heads.Heads
     crop: dict[str, Any]
     labels: int
+    records: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 def training_side(
     workdir: Workdir, name: str | None, data_dir: str | None
 ) -> tuple[Dataset, np.ndarray]:
     """The run's dataset and the rows of its training subjects, or another and all of its own."""
-    data = ConfigDict(workdir.config.data.to_dict())
-    if name and full_name(name) != full_name(data.name):
-        data.name, data.split = name, "none"
-    dataset = open_dataset(data.name, data_dir or workdir.run["data_dir"])
-    return dataset, splits.split(dataset, data).train
+    own_name, data = workdir.run["dataset"], workdir.config.data
+    dataset = open_dataset(name or own_name, data_dir or workdir.run["data_dir"])
+    if dataset.name == own_name:
+        try:
+            return dataset, exposure.own_split(workdir, dataset, data).train
+        except exposure.OtherPeople:
+            if not name:
+                raise
+    return dataset, np.flatnonzero(dataset.index["split"] == "train")
 
 
 def fit(workdir: Workdir, name: str | None = None, data_dir: str | None = None) -> Fitted:
@@ -51,28 +62,93 @@ def fit(workdir: Workdir, name: str | None = None, data_dir: str | None = None) 
     embedded = features.Labelled(workdir, loader)(rows)
     odd = heads.odd_half(embedded.shape[1]) if workdir.mirrored else None
     head = heads.fit_gaze(Shots.of(embedded[None], dataset.index["gaze"][rows][None]), "ridge", odd)
-    return Fitted(head, dataset.crop(rows), len(rows))
+    records = {
+        "dataset": dataset.name,
+        "data_dir": str(data_root(data_dir or workdir.run["data_dir"])),
+        "digest": dataset.digest,
+        "source": dataset.metadata.get("source", ""),
+    }
+    return Fitted(head, dataset.crop(rows), len(rows), records)
 
 
 def save(workdir: Workdir, fitted: Fitted) -> None:
     if workdir.run["supervised"]:
         raise GazeError(f"{workdir.path} trained its own head, and predicts with that.")
-    stored = {
-        "checkpoint": workdir.checkpoint_identity(),
-        "crop": fitted.crop,
-        "labels": fitted.labels,
-    }
+    about: dict[str, Any] = {"checkpoint": workdir.checkpoint_identity(), "crop": fitted.crop}
+    about |= {"labels": fitted.labels, "records": fitted.records}
     values = {name: value.tolist() for name, value in dataclasses.asdict(fitted.head).items()}
-    workdir.write_json(FILE, stored | values)
+    workdir.write_json(FILE, about | values)
 
 
-def saved(workdir: Workdir) -> Fitted | None:
-    """The head that was saved for the newest checkpoint."""
-    stored = workdir.read_json(FILE) if (workdir.path / FILE).exists() else {}
-    if not all(cluster.gather(stored.get("checkpoint") == workdir.checkpoint_identity())):
-        return None
-    head = heads.Heads(np.array(stored["weights"]), np.array(stored["bias"]))
-    return Fitted(head, stored["crop"], stored["labels"])
+def _read(workdir: Workdir) -> tuple[str, Fitted]:
+    """The saved head, after the checkpoint that it belongs to."""
+    about = workdir.read_json(FILE, _FIELDS, _REFIT)
+    try:
+        head = heads.Heads(np.array(about["weights"], float), np.array(about["bias"], float))
+        (_, width, outputs), bias = head.weights.shape, head.bias.reshape(1, 1, -1)
+        if outputs not in (2, 3) or bias.size != outputs:
+            raise ValueError("its weights and bias do not fit each other")
+        if workdir.config.model.features not in (0, width):
+            raise ValueError("its weights do not fit the run's features")
+    except (ValueError, TypeError) as error:
+        raise stored.damaged(workdir.path / FILE, str(error), _REFIT) from error
+    return about["checkpoint"], Fitted(
+        head, about["crop"], about["labels"], about.get("records", {})
+    )
+
+
+def _is_stale(workdir: Workdir, fitted: Fitted, data_dir: str | None) -> bool:
+    """Whether the head's records were rebuilt since. Gone or replaced ones say nothing of it."""
+    run = workdir.run
+    # A head of format 1 does not name its records. They are taken for the run's own.
+    records = {"dataset": run["dataset"], "data_dir": run["data_dir"]} | fitted.records
+    try:
+        dataset = Dataset(records["dataset"], data_dir or records["data_dir"])
+        if dataset.name == run["dataset"]:
+            exposure.check_same_people(workdir, dataset)
+        elif dataset.metadata.get("source", "") != records["source"]:
+            return False
+    except GazeError:
+        return False
+    return dataset.digest != records.get("digest", run["dataset_digest"])
+
+
+def current(workdir: Workdir, data_dir: str | None = None) -> tuple[Fitted, bool]:
+    """The head for the newest checkpoint and today's labels, and whether it had to be fitted.
+
+    A saved head that is out of date is fitted again on the records that it came from.
+    """
+    if not all(cluster.gather((workdir.path / FILE).exists())):
+        return fit(workdir, data_dir=data_dir), True
+    checkpoint, saved = _read(workdir)
+    stale = _is_stale(workdir, saved, data_dir)
+    if checkpoint == workdir.checkpoint_identity() and not stale:
+        return saved, False
+    if saved.records:
+        name, folder = saved.records["dataset"], data_dir or saved.records["data_dir"]
+        refitted = fit(workdir, name, folder)
+        if refitted.records["source"] != saved.records["source"] and not stale:
+            raise GazeError(f"Its head was fitted on records {name} that have been replaced.")
+    else:
+        refitted = fit(workdir, data_dir=data_dir)
+        if refitted.labels != saved.labels and not stale:
+            raise GazeError("Its head was fitted for an earlier checkpoint, on other records.")
+    why = "they were rebuilt" if stale else "the run has trained on"
+    print(f"Fitted the head again on {refitted.records['dataset']}, since {why}.", file=sys.stderr)
+    return refitted, True
+
+
+def bring_up_to_date(workdir: Workdir, has_labels: bool) -> None:
+    """At the end of training. A head that cannot be fitted again stays as it is."""
+    if not (has_labels or any(cluster.gather((workdir.path / FILE).exists()))):
+        return
+    try:
+        fitted, is_new = current(workdir)
+    except GazeError as error:
+        print(f"{workdir.path} has no head for this checkpoint. {error} {_REFIT}", file=sys.stderr)
+        return
+    if is_new:
+        save(workdir, fitted)
 
 
 def own(workdir: Workdir) -> Fitted:
@@ -85,13 +161,18 @@ def own(workdir: Workdir) -> Fitted:
 
 
 def load(workdir: Workdir, data_dir: str | None = None) -> Fitted:
-    """Where the newest checkpoint has no saved head, this fits one from the records."""
+    """The head that the run predicts with."""
     if workdir.run["supervised"]:
+        exposure.check_same_labels(workdir, data_dir)
         return own(workdir)
     try:
-        return saved(workdir) or fit(workdir, data_dir=data_dir)
+        fitted, is_new = current(workdir, data_dir)
     except GazeError as error:
+        advice = "" if _REFIT in str(error) else f"\n{_REFIT}"
         raise GazeError(
-            f"{workdir.path} has no gaze head, and none could be fitted. {error}\n"
-            "Fit one on labelled records with `gazejax fit --workdir=W --dataset=NAME`."
+            f"{workdir.path} has no gaze head that is up to date. {error}{advice}"
         ) from error
+    if is_new and (workdir.path / FILE).exists():
+        with contextlib.suppress(OSError):  # A read-only work directory fits it each time.
+            save(workdir, fitted)
+    return fitted

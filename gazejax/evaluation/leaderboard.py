@@ -1,8 +1,10 @@
 """The submission file for ETH-XGaze's test set, whose labels are private."""
 
+from pathlib import Path
+
 import numpy as np
 
-from gazejax import cluster
+from gazejax import cluster, exposure, outputs
 from gazejax.data import splits
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
@@ -10,7 +12,7 @@ from gazejax.evaluation import features, fitted
 from gazejax.workdir import Workdir
 
 
-def write(workdir: Workdir, name: str, data_dir: str | None, output: str) -> int:
+def write(workdir: Workdir, name: str, data_dir: str | None, output: Path) -> int:
     """One `pitch,yaw` line a test image, from the run's own head or else a fitted one.
 
     The builder stores the test rows in the leaderboard's order.
@@ -29,12 +31,11 @@ def write(workdir: Workdir, name: str, data_dir: str | None, output: str) -> int
             f"The leaderboard wants a line for each of {expected} test images, but the build "
             f"skipped {expected - len(test)}. They are named in {dataset.path}/skipped.json."
         )
-    splits.refuse_seen(
-        dataset, splits.Split("the test set", train, test), workdir.run["seen_subjects"]
-    )
+    exposure.refuse_seen(workdir, dataset, splits.Split("the test set", train, test))
     supervised = workdir.run["supervised"]
     head = (fitted.own(workdir) if supervised else fitted.fit(workdir, name, data_dir)).head
     gaze = head.gaze_of(features.Cache(workdir, features.loader_for(workdir, dataset)), test)[0]
     if cluster.is_lead():
-        np.savetxt(output, gaze, fmt="%.6f", delimiter=",")
+        with outputs.replacing(output) as partial:
+            np.savetxt(partial, gaze, fmt="%.6f", delimiter=",")
     return len(gaze)

@@ -12,6 +12,8 @@ from gazejax.evaluation import heads, selection
 from gazejax.evaluation.protocol import Protocol
 from gazejax.evaluation.shots import BLOCK, Shots
 
+MOST_DRAWS, MOST_DRAWN = 1000, 20_000_000
+
 
 @dataclasses.dataclass(frozen=True)
 class Probe:
@@ -31,6 +33,10 @@ class Probe:
         one_of(self.head, heads.SOLVERS, "The probe's head")
         if self.draws < 1 or self.seed < 0 or self.shots == 1:
             raise GazeError("A probe needs at least 1 draw and 2 shots, and a seed of 0 or more.")
+        if self.draws > MOST_DRAWS or self.draws * self.shots > MOST_DRAWN:
+            raise GazeError(
+                f"A probe makes at most {MOST_DRAWS:,} draws, of {MOST_DRAWN:,} labels in all."
+            )
 
     def draw(self, pool: int) -> np.ndarray:
         if self.shots == 0:

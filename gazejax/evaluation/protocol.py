@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 from ml_collections import ConfigDict
+from scipy import special
 
-from gazejax import geometry
+from gazejax import exposure, geometry
 from gazejax.config import defaults
 from gazejax.data import splits
 from gazejax.data.record import full_name
@@ -41,11 +42,14 @@ class Protocol:
         data.update({field: value for field, value in given.items() if value is not None})
         self.dataset = open_dataset(data.name, target.data_dir or workdir.run["data_dir"])
         self.loader = features.loader_for(workdir, self.dataset, "gaze")
-        self.split = splits.split(self.dataset, data)
+        if self.dataset.name == workdir.run["dataset"] and splits.same(data, config.data):
+            self.split = exposure.own_split(workdir, self.dataset, data)
+        else:
+            self.split = splits.split(self.dataset, data)
         if not len(self.split.test):
             raise GazeError("This split has no test subjects. Choose another with --split.")
         self.test = self.loader.usable(self.split.test)
-        splits.refuse_seen(self.dataset, self.split, workdir.run["seen_subjects"])
+        exposure.refuse_seen(workdir, self.dataset, self.split)
         self.features = features.Labelled(workdir, self.loader)
 
     def result(self, predictions: np.ndarray, train_subjects: list[str]) -> dict[str, Any]:
@@ -56,12 +60,15 @@ class Protocol:
         return {
             "error_deg": float(errors.mean()),
             "error_std_deg": float(errors.mean(1).std()),
+            "error_interval_deg": interval_over_people(by_image, subjects),
+            "correlation": _correlations(predictions, gaze),
             "constant_error_deg": float(geometry.angular_error([0, 0], gaze).mean()),
             "dataset": self.dataset.name.split("/")[0],
             "subset": self.dataset.name.split("/")[1],
             "split": self.split.name,
             "count": len(self.test),
             "step": self.workdir.final_step(),
+            "finished": self.workdir.finished(),
             "train_subjects": train_subjects,
             "test_subjects": test_subjects,
             "error_by_subject": {s: float(by_image[subjects == s].mean()) for s in test_subjects},
@@ -69,13 +76,45 @@ class Protocol:
         }
 
 
+def interval_over_people(errors: np.ndarray, subjects: np.ndarray) -> list[float] | None:
+    """Student's 95% interval for the mean of images' errors, with each person as one sample."""
+    person = np.unique(subjects, return_inverse=True)[1]
+    if (count := person.max() + 1) < 2:
+        return None
+    # Each person's pull on the mean. With equal counts, this is the textbook interval.
+    pulls = np.bincount(person, errors - errors.mean()) / len(errors)
+    half = special.stdtrit(count - 1, 0.975) * np.sqrt(np.sum(pulls**2) * count / (count - 1))
+    return [max(float(errors.mean() - half), 0.0), float(errors.mean() + half)]
+
+
+def _correlations(predictions: np.ndarray, gaze: np.ndarray) -> dict[str, float]:
+    """Pearson's, of predictions with labels, as the mean over draws. A constant's is 0."""
+    ours, labels = predictions - predictions.mean(1, keepdims=True), gaze - gaze.mean(0)
+    sizes = np.linalg.norm(ours, axis=1) * np.linalg.norm(labels, axis=0)
+    pitch, yaw = np.mean((ours * labels).sum(1) / (sizes + 1e-9), 0).tolist()
+    return {"pitch": pitch, "yaw": yaw}
+
+
 def summary(result: dict[str, Any]) -> str:
     spread = f" ± {result['error_std_deg']:.2f}" if result["draws"] > 1 else ""
     draws = f"{result['draws']} {'picked ' if result.get('picked') else ''}draw(s)"
-    return (
+    checkpoint = f"{result['step']}{'' if result['finished'] else ' of an unfinished run'}"
+    lines = [
         f"{result['shots']}-shot error: {result['error_deg']:.2f}{spread} degrees "
-        f"(always answering (0, 0): {result['constant_error_deg']:.2f})\n"
-        f"  {result['head']} head, {draws}, seed {result['seed']}, checkpoint "
-        f"{result['step']}; {result['dataset']}/{result['subset']}, {result['split']}: "
-        f"{result['count']} images of {len(result['test_subjects'])} unseen people"
-    )
+        f"(always answering (0, 0): {result['constant_error_deg']:.2f})",
+        f"{result['head']} head, {draws}, seed {result['seed']}, checkpoint {checkpoint}; "
+        f"{result['dataset']}/{result['subset']}, {result['split']}: "
+        f"{result['count']} images of {len(result['test_subjects'])} unseen people",
+        "correlation with the labels: pitch {pitch:.2f}, yaw {yaw:.2f}".format(
+            **result["correlation"]
+        ),
+    ]
+    if interval := result["error_interval_deg"]:
+        lines.insert(2, "95% interval over people: {:.2f} to {:.2f} degrees".format(*interval))
+    lines += [
+        f"The {axis} of the predictions runs against the test labels'. Its sign is probably "
+        "flipped in those, or in the labels that the head was fitted on."
+        for axis, correlation in result["correlation"].items()
+        if correlation < -0.3
+    ]
+    return "\n  ".join(lines)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
-from gazejax import geometry
-from gazejax.errors import extra, one_of
+from gazejax import geometry, outputs
+from gazejax.errors import extra
 from gazejax.inference.model import Model
 from gazejax.models import layers, pretrained
 
@@ -22,10 +22,9 @@ def _gaze_function(model: Model) -> Callable[[jax.Array], jax.Array]:
 
     def gaze(faces: jax.Array) -> jax.Array:
         with layers.portable():
-            outputs = (
-                jnp.dot(model.features(values, faces, grey), weights, precision="highest") + bias
-            )
-        return geometry.angles_of(outputs, jnp) if outputs.shape[1] == 3 else outputs
+            features = model.features(values, faces, grey)
+        answers = jnp.dot(features, weights, precision="highest") + bias
+        return geometry.angles_of(answers, jnp) if answers.shape[1] == 3 else answers
 
     return gaze
 
@@ -63,6 +62,6 @@ FORMATS = {".onnx": _onnx, ".stablehlo": _stablehlo, ".safetensors": _safetensor
 
 def write(model: Model, output: Path) -> int:
     """The suffix picks the format. Returns the file's size."""
-    data = FORMATS[one_of(output.suffix.lower(), FORMATS, "The output's suffix")](model)
-    output.parent.mkdir(parents=True, exist_ok=True)
-    return output.write_bytes(data)
+    data = FORMATS[outputs.checked(output, *FORMATS).suffix.lower()](model)
+    outputs.write(output, data)
+    return len(data)

@@ -13,7 +13,7 @@ from gazejax import checkpoints
 from gazejax.data import colour, views
 from gazejax.data.dataset import check_proportions, resize
 from gazejax.errors import GazeError
-from gazejax.evaluation import fitted
+from gazejax.evaluation import calibration, fitted
 from gazejax.evaluation.calibration import Calibration
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
@@ -71,7 +71,9 @@ class Model:
             )
         if not (np.abs(labels) <= [np.pi / 2 + 1e-3, np.pi + 1e-3]).all():
             raise GazeError("Give the gaze in radians: within pi / 2 of pitch, and pi of yaw.")
-        personal._calibration = Calibration.fit(predicted, labels)
+        calibration.check_samples(predicted, labels)
+        every = -(-len(labels) // calibration.MOST_FITTED)
+        personal._calibration = Calibration.fit(predicted[::every], labels[::every])
         return personal
 
     def _embed(self, given: ArrayLike, grey: bool) -> np.ndarray:

@@ -14,12 +14,13 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from gazejax import outputs
 from gazejax.data_builders import files, images, tables
 from gazejax.errors import GazeError
 from gazejax.faces.video import VIDEOS, Video
 from gazejax.inference.estimator import Estimator, Gaze, overlay
 
-CSV_FILE, OVERLAY_MARK = "predictions.csv", ".gaze"
+CSV_FILE = "predictions.csv"
 _ANGLES, _VECTOR = ("pitch_deg", "yaw_deg"), ("gaze_x", "gaze_y", "gaze_z")
 _BOX = ("box_x", "box_y", "box_width", "box_height")
 _WHERE = ("file", "frame", "time_s", "face", "status")
@@ -37,31 +38,38 @@ def find(inputs: list[str]) -> dict[Path, Path]:
         found = [given]
         if given.is_dir():
             found = files.under(given, f"{images.PICTURES}|{VIDEOS}")
-            found = [path for path in found if not path.stem.endswith(OVERLAY_MARK)]
             if not found:
                 raise GazeError(f"{given} holds no pictures or videos.")
         for path in found:
+            files.check_name(path)
             name = path.relative_to(given if given.is_dir() else given.parent).with_suffix("")
             numbered = itertools.chain([str(name)], (f"{name}-{n}" for n in itertools.count(2)))
             free = next(text for text in numbered if text.casefold() not in taken)
             taken.add(free.casefold())
-            named.setdefault(path, Path(free + OVERLAY_MARK))
+            named.setdefault(path, Path(free + files.OVERLAY_MARK))
     return named
 
 
 def write(
     estimator: Estimator, inputs: dict[Path, Path], output: Path, overlays: bool
 ) -> dict[str, Any]:
-    """Streams rows to the CSV file, and returns how many there are of each status."""
-    output.mkdir(parents=True, exist_ok=True)
+    """Streams rows to the CSV file, and returns how many there are of each status.
+
+    An earlier file stays until this one is whole, and has something to say.
+    """
     counts: collections.Counter[str] = collections.Counter()
-    with (output / CSV_FILE).open("w", encoding="utf-8", errors="replace", newline="") as file:
+    with (
+        outputs.replacing(outputs.checked(output / CSV_FILE, ".csv")) as partial,
+        partial.open("w", encoding="utf-8", errors="replace", newline="") as file,
+    ):
         table = csv.DictWriter(file, COLUMNS)
         table.writeheader()
         for path, name in tqdm(inputs.items(), unit="file", disable=len(inputs) < 2 or None):
             for row in _file_rows(estimator, path, output / name if overlays else None):
                 table.writerow(row | {"file": tables.path_as_text(str(path))})
                 counts[row["status"]] += 1
+        if counts.keys() == {"failed"}:
+            raise GazeError("No file could be used, so nothing was written.")
     totals = {"faces": counts["ok"], "no_face": counts["no_face"], "failed": counts["failed"]}
     return {"files": len(inputs), **totals, "csv": str(output / CSV_FILE)}
 

@@ -45,10 +45,12 @@ def train(
             f"The loss or the weights became non-finite at step {error}. {kept()} "
             "Try a lower --config.optimizer.learning_rate."
         ) from None
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise GazeError(
-            f"Cannot write to {workdir.path}: {error}\n{kept()} If the disk is full, make room; "
-            "the same command then resumes."
+            f"Training in {workdir.path} stopped: {error}\n{kept()} Once that is mended, the same "
+            "command resumes."
         ) from error
     cluster.barrier()  # The others go on to read what the lead has written.
     if stopped_by:

@@ -6,7 +6,8 @@ import time
 import jax
 import numpy as np
 
-from gazejax import checkpoints, cluster
+from gazejax import checkpoints, cluster, paths
+from gazejax.errors import GazeError
 from gazejax.models.arrays import Arrays
 from gazejax.training.step import State, Trainer
 from gazejax.workdir import Workdir
@@ -19,24 +20,34 @@ def parts_of(state: State) -> dict[str, Arrays]:
 
 
 def restore(trainer: Trainer, workdir: Workdir) -> State:
-    """Unreadable checkpoints are moved aside, once an older one has proved good."""
+    """Damaged checkpoints are moved aside, once an older one has proved good.
+
+    One that is only out of reach stops the run: going back would lose its steps.
+    """
     like, unreadable = trainer.abstract_state, {}
     names = parts_of(like)
     for step in reversed(workdir.steps()):
         try:
             parts = checkpoints.load(workdir, step, names)
             break
-        except checkpoints.Unreadable as error:
+        except checkpoints.Damaged as error:
             unreadable[step] = error
+        except checkpoints.Unreadable as error:
+            raise GazeError(
+                f"{error}\nNothing was changed. The same command tries again."
+            ) from error
     else:
-        raise checkpoints.Unreadable(
+        raise checkpoints.Damaged(
             f"{unreadable[max(unreadable)]}\nNo older one can be read either. Nothing was changed."
         )
     cluster.check_same(step, f"checkpoints in {workdir.path}")
     for damaged, reason in unreadable.items() if cluster.is_lead() else ():
         aside = workdir.path / "damaged" / f"{damaged}-{time.strftime('%Y%m%dT%H%M%S')}"
-        aside.parent.mkdir(exist_ok=True)
-        (workdir.checkpoints / str(damaged)).rename(aside)
+        if workdir.remote:
+            paths.move_by_copy(workdir.checkpoints / str(damaged), aside)
+        else:
+            aside.parent.mkdir(exist_ok=True)
+            (workdir.checkpoints / str(damaged)).rename(aside)
         print(f"{reason}\nMoved it to {aside}. Going on from step {step}.", file=sys.stderr)
     optimizer = [parts["optimizer"][name] for name in names["optimizer"]]
     state = State(

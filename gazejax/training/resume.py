@@ -24,10 +24,7 @@ def fields(config: ConfigDict, without: tuple[str, ...]) -> dict[str, Any]:
 
 def check(workdir: Workdir, config: ConfigDict, run: dict[str, Any]) -> None:
     """Refuses to mix two different runs. Nothing is written before this passes."""
-    if not workdir.exists():
-        if workdir.steps() or (workdir.path / "config.json").exists():
-            raise GazeError(f"{workdir.path} holds another program's files. Use another --workdir.")
-        return
+    workdir.check_own()
     if not workdir.steps():
         return
     free = OPERATIONAL + _LENGTH + (_ADJUSTABLE if workdir.final_step() < config.steps else ())

@@ -1,0 +1,57 @@
+"""Writes the files that a user names. Only an earlier output of the same kind is ever replaced."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from gazejax.errors import GazeError
+
+PNG_METADATA = {"Software": "gazejax"}
+# What the start of each kind of output holds.
+_MARKS = {
+    ".png": rb"Software\x00gazejax",
+    ".html": rb"<title>gazejax: ",
+    ".onnx": rb"\A.{1,8}gazejax",
+    ".stablehlo": rb"jit_gaze|gaze\x00",
+    ".safetensors": rb'"mirrored":|"size":"\[',
+    ".csv": rb"\Afile,frame,time_s,face,status,",
+    ".txt": rb"\A(-?\d\.\d{6},-?\d\.\d{6}\n)+[-\d.,]*\Z",
+}
+_START = 2**16
+
+
+def is_own(path: Path) -> bool:
+    mark = _MARKS.get(path.suffix.lower())
+    if not (mark and path.is_file()):
+        return False
+    with path.open("rb") as file:
+        return bool(re.search(mark, file.read(_START), re.DOTALL))
+
+
+def checked(name: str | Path, *suffixes: str) -> Path:
+    """The path, once it is known to be free. Call this before the work, not after it."""
+    path = Path(name).expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise GazeError(f"The output is {path}; its name must end in {' or '.join(suffixes)}.")
+    if path.exists() and not is_own(path):
+        raise GazeError(f"{path} exists, and gazejax did not write it. Give another --output.")
+    return path
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a file to write. It takes the path's place only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: Path, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)
