@@ -39,6 +39,11 @@ def angular_error(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     return np.degrees(np.arctan2(np.linalg.norm(np.cross(u, v), axis=-1), (u * v).sum(-1)))
 
 
+def turn_angles(rotation: np.ndarray, angles: ArrayLike) -> np.ndarray:
+    """The (..., 2) pitch and yaw of directions after a 3 x 3 rotation."""
+    return vector_to_angles(angles_to_vector(angles) @ rotation.T)
+
+
 def head_rotation(head_pose: ArrayLike) -> np.ndarray:
     """The head-to-camera rotation of a head with no roll. Its z axis points into the head."""
     yaw = np.asarray(head_pose)[1]

@@ -261,7 +261,9 @@ def test_more_shards_than_open_files_train(command, tmp_path, monkeypatch):
 def test_a_failed_read_of_records_is_retried_and_its_cause_named(data_dir, tmp_path, monkeypatch):
     reader, calls = shards.ArrayRecordReader, itertools.count()
     monkeypatch.setattr(
-        shards, "ArrayRecordReader", lambda path, *a, **k: reader(path + "?" * (next(calls) < 2), *a, **k)
+        shards,
+        "ArrayRecordReader",
+        lambda path, *a, **k: reader(path + "?" * (next(calls) < 2), *a, **k),
     )
     assert len(Dataset("synthetic", data_dir).images([3, 0, 3])) == 3
     dataset = Dataset("synthetic", shutil.copytree(data_dir, tmp_path / "data"))

@@ -40,15 +40,16 @@ def read_photo(photo: Photo, crop: str, size: int) -> Record:
     pose, vertical, horizontal = np.radians([int(angle) for angle in degrees])
     image = images.read_image(photo.path)
     corners = images.left_to_right(np.reshape(numbers, (4, 2)), image.shape)
+    turn = images.levelling(corners)
     if crop == "band":
-        shape, matrix = images.BAND_SIZE, images.band_matrix(corners)
+        shape, matrix = images.BAND_SIZE, images.band_matrix(corners, turn)
     else:
-        shape, matrix = (size, size), images.face_matrix(corners, pose, size)
+        shape, matrix = (size, size), images.face_matrix(corners, pose, size, turn)
     return Record(
         face=images.warp(image, matrix, shape),
         subject=subject,
-        gaze=np.array([vertical, -horizontal]),
-        head_pose=np.array([0, -pose]),
+        gaze=geometry.turn_angles(turn, [vertical, -horizontal]),
+        head_pose=geometry.turn_angles(turn, [0, -pose]),
         eye_corners=geometry.transform_points(matrix, corners),
         cut_from=image,
     )
@@ -88,7 +89,10 @@ class Columbia(base.GazeBuilder):
             raise self.wrong_source(f"must hold one {CORNERS_FILE}, not {len(corner_files)}")
         corners = read_corners(corner_files[0])
         photos = [Photo(paths[name], corners.get(name)) for name in sorted(paths)]
-        self.facts["crop"] = {"kind": "band" if self.crop == "band" else "eye_aligned"}
+        self.facts["crop"] = {
+            "kind": "band" if self.crop == "band" else "eye_aligned",
+            "level": True,
+        }
         return {
             "train": base.shards(
                 photos, functools.partial(read_photo, crop=self.crop, size=self.size)

@@ -21,6 +21,8 @@ from gazejax.errors import GazeError
 from gazejax.faces import landmarks
 from gazejax.faces.video import VIDEOS
 
+_BAND = {"kind": "band", "size": images.BAND_SIZE[1], "level": True}
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Picture:
@@ -52,7 +54,12 @@ def read_picture(
     elif corners is None:
         raise base.Excluded("no eye corners in labels.csv")
     else:
-        shape, matrix = images.BAND_SIZE, images.band_matrix(corners)
+        turn = images.levelling(corners)
+        shape, matrix = images.BAND_SIZE, images.band_matrix(corners, turn)
+        gaze, head_pose = (
+            None if angles is None else geometry.turn_angles(turn, angles)
+            for angles in (gaze, head_pose)
+        )
     return Record(
         face=images.warp(image, matrix, shape),
         subject=picture.subject,
@@ -96,9 +103,8 @@ class Folder(base.GazeBuilder):
         ]
         if self.options.subject_level:
             self.facts["subject_level"] = self.options.subject_level
-        self.facts["crop"] = (
-            cutter.recipe if cutter else {"kind": "band" if self.crop == "band" else "as_given"}
-        )
+        uncut = _BAND if self.crop == "band" else {"kind": "as_given"}
+        self.facts["crop"] = cutter.recipe if cutter else uncut
         read = functools.partial(
             read_picture, source=self.source, crop=self.crop, size=self.size, cutter=cutter
         )
@@ -118,5 +124,5 @@ class Folder(base.GazeBuilder):
         landmarks.detector(self.options.landmarks)  # A missing model is not each picture's fault.
         recipe = geometry.VirtualCamera.of_size(self.size).describe(geometry.ETH_FACE)
         if self.crop == "band":
-            recipe = {"kind": "band", "size": images.BAND_SIZE[1]}
+            recipe = _BAND
         return folder_detection.Cutter(recipe, self.options.landmarks)

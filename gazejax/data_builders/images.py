@@ -59,16 +59,25 @@ def similarity(scale: float, source: ArrayLike, target: ArrayLike) -> np.ndarray
     return np.array([[scale, 0, x], [0, scale, y], [0, 0, 1]])
 
 
-def eye_aligned(corners: np.ndarray, distance: float, midpoint: tuple[float, float]) -> np.ndarray:
-    """The homography that sets the eye centres `distance` apart about `midpoint`.
+def levelling(corners: np.ndarray) -> np.ndarray:
+    """The 3 x 3 rotation about the camera's axis that puts the two eyes on one level.
 
-    It does not level the eyes, so the gaze label stays as recorded.
+    It turns (x, y, 1) pixel positions and (x, y, z) directions alike.
     """
     left, right = corners.reshape(2, 2, 2).mean(1)
-    apart = float(np.linalg.norm(right - left))
-    if not apart >= 2:
+    if not (apart := np.linalg.norm(right - left)) >= 2:
         raise GazeError("its eye corners coincide")
-    return similarity(distance / apart, (left + right) / 2, midpoint)
+    cos, sin = (right - left) / apart
+    return np.array([[cos, sin, 0], [-sin, cos, 0], [0, 0, 1]])
+
+
+def eye_aligned(
+    corners: np.ndarray, distance: float, midpoint: tuple[float, float], turn: np.ndarray
+) -> np.ndarray:
+    """The homography that applies `turn`, and sets the eyes `distance` apart about `midpoint`."""
+    left, right = geometry.transform_points(turn, corners).reshape(2, 2, 2).mean(1)
+    scale = distance / float(np.linalg.norm(right - left))
+    return similarity(scale, (left + right) / 2, midpoint) @ turn
 
 
 def square_around(box: ArrayLike, size: int) -> np.ndarray:
@@ -87,15 +96,15 @@ def whole(image: np.ndarray, size: int) -> np.ndarray:
     return square_around([0, 0, image.shape[1], image.shape[0]], size)
 
 
-def band_matrix(corners: np.ndarray) -> np.ndarray:
+def band_matrix(corners: np.ndarray, turn: np.ndarray) -> np.ndarray:
     centre = ((BAND_SIZE[1] - 1) / 2, (BAND_SIZE[0] - 1) / 2)
-    return eye_aligned(corners, BAND_EYE_DISTANCE, centre)
+    return eye_aligned(corners, BAND_EYE_DISTANCE, centre, turn)
 
 
-def face_matrix(corners: np.ndarray, head_yaw: float, size: int) -> np.ndarray:
+def face_matrix(corners: np.ndarray, head_yaw: float, size: int, turn: np.ndarray) -> np.ndarray:
     """A whole face by its eyes alone, framed like ETH-XGaze's."""
     apart, x, y = np.array([101 * np.cos(head_yaw), 112, 74]) * size / 224
-    return eye_aligned(corners, apart, (x, y))
+    return eye_aligned(corners, apart, (x, y), turn)
 
 
 def landmark_box(landmarks: np.ndarray, size: int) -> np.ndarray:

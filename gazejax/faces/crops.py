@@ -45,10 +45,17 @@ def cut(image: np.ndarray, landmarks: np.ndarray, camera: Camera, recipe: dict[s
     face = geometry.FACES[recipe.get("face_model", default)]
     head, centre = camera.locate(face, landmarks)
     shape, rotation = (size, size), towards_lens(camera, landmarks)
+    # Bands and eye-aligned faces of release 0.3.0 and before were not levelled.
+    turn = images.levelling(corners) if recipe.get("level") else np.eye(3)
     if kind == "band":
-        shape, matrix = images.BAND_SIZE, images.band_matrix(corners)
+        shape, matrix, rotation = (
+            images.BAND_SIZE,
+            images.band_matrix(corners, turn),
+            turn @ rotation,
+        )
     elif kind == "eye_aligned":
-        matrix = images.face_matrix(corners, geometry.head_angles(rotation @ head)[1], size)
+        rotation = turn @ rotation
+        matrix = images.face_matrix(corners, geometry.head_angles(rotation @ head)[1], size, turn)
     elif kind == "landmark_box":
         six = landmarks[list(geometry.MPII_FACE.landmarks)]
         matrix, rotation = images.landmark_box(six, size), np.eye(3)
@@ -70,7 +77,7 @@ def cut(image: np.ndarray, landmarks: np.ndarray, camera: Camera, recipe: dict[s
 def turned_label(gaze: np.ndarray, crop: Crop, camera: Camera, landmarks: np.ndarray) -> np.ndarray:
     """A user's label, whose (0, 0) is into the lens, for a crop that may have levelled the head."""
     turn = crop.rotation @ towards_lens(camera, landmarks).T
-    return geometry.vector_to_angles(turn @ geometry.angles_to_vector(gaze))
+    return geometry.turn_angles(turn, gaze)
 
 
 def bounds(landmarks: np.ndarray) -> np.ndarray:
