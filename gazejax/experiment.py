@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import sys
 from typing import Any
 
@@ -12,7 +13,7 @@ from ml_collections import ConfigDict
 
 from gazejax import checkpoints, cluster, exposure
 from gazejax.config import earlier
-from gazejax.data import record, splits
+from gazejax.data import grouping, record, splits
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader, Sampler
 from gazejax.data_builders.build import open_dataset
@@ -69,13 +70,9 @@ def train_and_evaluate(
     loader = Loader(faces, method.needs)
     rows = _training_rows(config, loader, split)
     supervised = "gaze" in method.needs
-    # A few labels may repeat within a batch. A self-supervised loss would take them for negatives.
-    repeats = -(-config.batch_size // len(rows)) if supervised else 1
-    sampled = np.tile(rows, repeats)
-    people = dataset.index["subject"][sampled] if method.by_person else None
-    sampler = Sampler(sampled, config.batch_size, config.seed, people, method.group)
+    sampler = _sampler(config, method, loader, rows)
     if config.steps is None:
-        config.steps = config.epochs * sampler.per_epoch
+        config.steps = max(config.epochs * sampler.per_epoch, config.min_steps)
 
     run = {
         "dataset": dataset.name,
@@ -156,6 +153,22 @@ def _training_rows(config: ConfigDict, loader: Loader, split: splits.Split) -> n
     if config.data.shots:  # The probe's first draw, so that both can have the same labels.
         rows = np.sort(rows[splits.draw_shots(len(rows), config.data.shots, config.seed)[0]])
     return rows
+
+
+def _sampler(config: ConfigDict, method: base.Method, loader: Loader, rows: np.ndarray) -> Sampler:
+    """The order of the rows. For a balanced method, this also tells the loader who is who."""
+    dataset = loader.dataset
+    if "gaze" in method.needs:
+        # A few labels may repeat in a batch. A self-supervised loss would take them for negatives.
+        rows = np.tile(rows, math.ceil(config.batch_size / len(rows)))
+    people = dataset.index["subject"][rows] if method.by_person else None
+    if method.balanced:
+        if dataset.is_folder:  # A public dataset's makers have chosen its frames.
+            rows = grouping.without_repeats(dataset, rows)
+        people = grouping.people(dataset, rows, method.by_person, method.group)
+        loader.people = np.zeros(len(dataset), np.int32)
+        loader.people[rows] = people
+    return Sampler(rows, config.batch_size, config.seed, people, method.group, method.balanced)
 
 
 def _starting_point(config: ConfigDict, method: base.Method) -> tuple[arrays.Arrays, splits.Seen]:

@@ -9,17 +9,17 @@ from pathlib import Path
 from gazejax.errors import GazeError
 
 PNG_METADATA = {"Software": "gazejax"}
-# What the start of each kind of output holds.
+# What the start or the end of each kind of output holds.
 _MARKS = {
     ".png": rb"Software\x00gazejax",
     ".html": rb"<title>gazejax: ",
     ".onnx": rb"\A.{1,8}gazejax",
-    ".stablehlo": rb"jit_gaze|gaze\x00",
+    ".stablehlo": rb"StableHLO.*\x00gaze\x00+\Z",
     ".safetensors": rb'"mirrored":|"size":"\[',
     ".csv": rb"\Afile,frame,time_s,face,status,",
-    ".txt": rb"\A(-?\d\.\d{6},-?\d\.\d{6}\n)+[-\d.,]*\Z",
+    ".txt": rb"\A(-?\d\.\d{6},-?\d\.\d{6}\n)+",
 }
-_START = 2**16
+_LOOKED_AT = 2**16
 
 
 def is_own(path: Path) -> bool:
@@ -27,7 +27,9 @@ def is_own(path: Path) -> bool:
     if not (mark and path.is_file()):
         return False
     with path.open("rb") as file:
-        return bool(re.search(mark, file.read(_START), re.DOTALL))
+        start = file.read(_LOOKED_AT)
+        file.seek(max(file.tell(), path.stat().st_size - 64))
+        return bool(re.search(mark, start + file.read(), re.DOTALL))
 
 
 def checked(name: str | Path, *suffixes: str) -> Path:

@@ -18,6 +18,7 @@ FORMAT_VERSION = 2
 # The fields that each method has gained since format 1, with the values that such a run had.
 _FORMAT_1_METHODS = {
     "beca": {"equalize": False, "scaled": False},
+    "gazejax": {"adaptive": False},
     "supervised": {"head_by_width": False},
 }
 _RUN = {
@@ -103,7 +104,9 @@ class Workdir:
     @functools.cached_property
     def config(self) -> ConfigDict:
         assert self.run  # Its checks come first.
-        fields = {"snapshots": 0} | self.read_json("config.json", defaults.stored_fields())
+        fields = {"snapshots": 0, "min_steps": 0} | self.read_json(
+            "config.json", defaults.stored_fields()
+        )
         method = fields["method"]["name"].removeprefix("gazejax.methods.")
         fields["method"] = _FORMAT_1_METHODS.get(method, {}) | fields["method"]
         return ConfigDict(fields)

@@ -127,7 +127,11 @@ def test_a_copy_under_any_name_is_held_out_with_its_original_and_outputs_are_no_
 
 @pytest.mark.parametrize("size", [32, 64])
 def test_a_runs_own_people_are_known_in_other_records(size, pretrained, data_dir, tmp_path):
-    write_people(tmp_path / "faces", {"ada": 0, "ben": 2}, count=10)
+    for name, first in {"ada": 0, "ben": 2}.items():
+        (tmp_path / "faces" / name).mkdir(parents=True)
+        for number, face in enumerate(Dataset("synthetic", data_dir).images(range(first, 500, 50))):
+            Image.fromarray(face).save(tmp_path / "faces" / name / f"{number}.png")
+    (tmp_path / "faces" / "labels.csv").write_text("image,pitch_deg,yaw_deg\nben/0.png,5,5")
     build("folder", tmp_path / "faces", tmp_path, Options(size=size))
     with pytest.raises(SystemExit, match="has seen pictures of ben, under another name"):
         cli.main(

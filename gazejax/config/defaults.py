@@ -46,6 +46,7 @@ def _fields() -> dict[str, Any]:
         "batch_size": 256,
         "epochs": 200,
         "steps": config_dict.placeholder(int),
+        "min_steps": 0,
         "checkpoint_every": 1000,
         "log_every": 50,
         "snapshots": 0,
@@ -93,7 +94,7 @@ def stored_fields() -> dict[str, Any]:
             return {name: kinds(inner) for name, inner in value.items()}
         return {tuple: list, float: int | float}.get(type(value), type(value))
 
-    later = ("mesh", "snapshots")
+    later = ("mesh", "snapshots", "min_steps")
     fields = {name: kinds(value) for name, value in _fields().items() if name not in later}
     return fields | {"steps": int, "method": {"name": str}}
 

@@ -11,7 +11,10 @@ from gazejax.workdir import Workdir
 
 # Where the defaults of work-directory format 1 differ from today's.
 _CHANGED = ("method.", "optimizer.", "model.weights")
-_CHANGED_FOR = {"supervised_resnet18": ("batch_size", "epochs")}
+_CHANGED_FOR = {
+    "supervised_resnet18": ("batch_size", "epochs"),
+    **dict.fromkeys(("gazejax_resnet18", "gazejax_vit_tiny"), ("steps", "epochs", "min_steps")),
+}
 
 
 def _fields(config: ConfigDict) -> dict[str, Any]:

@@ -101,6 +101,7 @@ def load(spec: str, overrides: list[str] | tuple[str, ...] = ()) -> ConfigDict:
     _follow_backbone(config, shipped, given)
     if "epochs" in given and "steps" not in given and config.steps != 0:
         config.steps = None
+        config.min_steps = config.min_steps if "min_steps" in given else 0
     check(config)
     return config
 

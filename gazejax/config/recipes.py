@@ -55,10 +55,11 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
         "name": "gazejax",
         "group": 8,
         "by_person": True,
+        "adaptive": True,
         "info_mse": 1.0,
         "halves": 1.0,
         "turn": 1.0,
-        "identity": 0.3,
+        "identity": 0.0,
         "align": 3.0,
         "shift": 0.016,
         "scale": 0.05,
@@ -67,16 +68,16 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
     is_vit = backbone == "vit_tiny"
     recipe = {
         "batch_size": 32,
-        "epochs": 6,
+        "steps": None,
+        "epochs": 16 if is_vit else 6,
+        "min_steps": 1600 if is_vit else 600,
+        "checkpoint_every": 200,
+        "probe.every": 200,
         "model.features": 4,
         "optimizer.learning_rate": _OWN_HEAD_RATE,
         "optimizer.backbone_share": _own_backbone_share(backbone),
         "optimizer.scale_by_batch": False,
     }
-    # On a few dozen people, a longer run learns their faces and does worse on others.
-    if preset not in ("gaze360", "xgaze"):
-        steps = 1600 if is_vit else 600
-        recipe |= {"steps": steps, "checkpoint_every": 200, "probe.every": 200}
     return make(f"{backbone}_mirrored", preset, method, tuned={preset: recipe})
 
 

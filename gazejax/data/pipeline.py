@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 from collections.abc import Callable, Collection, Iterator
 from typing import TypeVar
@@ -12,6 +13,8 @@ from gazejax.data.dataset import Faces
 from gazejax.errors import GazeError
 
 T = TypeVar("T")
+# Of a person with n images, a balanced epoch takes at most sqrt(FULL_SHARE * n).
+FULL_SHARE = 128
 _WITHOUT_EYES = " SwAT, SimCLR and BeCa with --config.method.target=face do without them."
 
 
@@ -32,7 +35,7 @@ class Loader:
         eye_field = "eyes" if self.dataset.index["has_eyes"].any() else "eye_corners"
         stored = sorted(set(needs) - {"person"})
         self.fields = [eye_field if need == "eyes" else need for need in stored]
-        self._people = person_numbers(self.dataset.index["subject"]) if "person" in needs else None
+        self.people = person_numbers(self.dataset.index["subject"]) if "person" in needs else None
 
     def usable(self, rows: np.ndarray) -> np.ndarray:
         """The rows that have every needed field."""
@@ -55,8 +58,8 @@ class Loader:
             batch["eye_corners"] = self.faces.eye_corners(rows)
         if "gaze" in self.fields:
             batch["gaze"] = self.dataset.index["gaze"][rows]
-        if self._people is not None:
-            batch["person"] = self._people[rows]
+        if self.people is not None:
+            batch["person"] = self.people[rows]
         return batch
 
 
@@ -65,7 +68,8 @@ class Sampler:
 
     An epoch drops its remainder, so no image meets itself in a batch as a false negative.
     Given each row's `people`, a batch is made of runs of `group` rows that show one person.
-    People with fewer images than that share their runs.
+    People with fewer images than that share their runs. If it is `balanced`, an epoch takes only
+    a random part of the images of those who have many, so that they do not drown the others.
     """
 
     def __init__(
@@ -75,10 +79,15 @@ class Sampler:
         seed: int,
         people: np.ndarray | None = None,
         group: int = 1,
+        balanced: bool = False,
     ):
         self.batch_size, self._seed, self._group = batch_size, seed, group
         self._pools = [rows] if people is None else _by_person(rows, people, group)
-        count = sum(len(pool) // group * group for pool in self._pools)
+        sizes = [len(pool) for pool in self._pools]
+        if balanced:
+            sizes = [min(size, math.isqrt(FULL_SHARE * size)) for size in sizes]
+        self._taken = [size // group * group for size in sizes]
+        count = sum(self._taken)
         if batch_size > count:
             grouped = f" in whole groups of {group}" if group > 1 else ""
             raise GazeError(
@@ -90,7 +99,10 @@ class Sampler:
 
     def _shuffled(self, epoch: int) -> np.ndarray:
         generator, group = np.random.default_rng([self._seed, epoch]), self._group
-        shuffled = [generator.permutation(p)[: len(p) // group * group] for p in self._pools]
+        shuffled = [
+            generator.permutation(pool)[:taken]
+            for pool, taken in zip(self._pools, self._taken, strict=True)
+        ]
         if len(shuffled) == 1:
             return shuffled[0]
         return generator.permutation(np.concatenate(shuffled).reshape(-1, group)).ravel()

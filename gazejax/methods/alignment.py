@@ -1,8 +1,10 @@
-"""Self-training without labels: each person's features are pulled to everyone's distribution.
+"""Self-training without labels: targets that are the features, less each person's own distortion.
 
-Where people have looked about in similar ways, whatever shifts, stretches or shears one person's
-features is their appearance. Undoing that gives better features than the encoder's own, as targets.
+A person's looks shift, stretch and shear their features a little. Where they looked can do the same,
+by much more. So a difference between people is undone only while it is small enough to be looks.
 """
+
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -13,17 +15,41 @@ from flax import nnx
 SLOTS = 4096
 # How many of a person's latest images their statistics follow.
 MEMORY = 64
+# Looks alone spread people's means by a quarter of the variance within a person. Offsets are
+# undone wholly up to the first of these shares, and not at all from the second.
+OFFSETS_ARE_LOOKS, OFFSETS_ARE_GAZE = 0.4, 0.8
+# Looks change a person's deviation by a sixth or so. A log ratio well past this is left alone.
+GAINS_ARE_LOOKS = 0.5
+
+
+def _map_eigenvalues(function: Callable[[jax.Array], jax.Array], matrix: jax.Array) -> jax.Array:
+    values, vectors = jnp.linalg.eigh(matrix)
+    return (vectors * function(jnp.maximum(values, 0))[..., None, :]) @ vectors.mT
 
 
 def _inverse_root(covariance: jax.Array) -> jax.Array:
-    values, vectors = jnp.linalg.eigh(covariance)
-    return (vectors * jax.lax.rsqrt(jnp.maximum(values, 0) + 1e-3)[..., None, :]) @ vectors.mT
+    return _map_eigenvalues(lambda variance: jax.lax.rsqrt(variance + 1e-3), covariance)
+
+
+def gain_correction(variance: jax.Array) -> jax.Array:
+    """exp(-s exp(-(s / GAINS_ARE_LOOKS)^2)), where s is the log of the deviation."""
+    s = 0.5 * jnp.log(variance + 1e-3)
+    return jnp.exp(-s * jnp.exp(-jnp.square(s / GAINS_ARE_LOOKS)))
+
+
+def real_share(variance: jax.Array) -> jax.Array:
+    """How much of people's offsets stays, in a direction in which they have this variance."""
+    return jnp.clip((variance - OFFSETS_ARE_LOOKS) / (OFFSETS_ARE_GAZE - OFFSETS_ARE_LOOKS), 0, 1)
 
 
 class Alignment(nnx.Module):
-    """Keeps each person's running count, sum and sum of products, as one matrix."""
+    """Keeps each person's running count, sum and sum of products, as one matrix.
 
-    def __init__(self, features: int):
+    Unless it is `cautious`, it undoes every difference, as runs of format 1 did.
+    """
+
+    def __init__(self, features: int, cautious: bool = True):
+        self.cautious = cautious
         self.moments = nnx.Variable(jnp.zeros((SLOTS, 1 + features, 1 + features)))
 
     def _update(self, z: jax.Array, slot: jax.Array) -> jax.Array:
@@ -33,7 +59,7 @@ class Alignment(nnx.Module):
         return self.moments[...]
 
     def __call__(self, z: jax.Array, person: jax.Array) -> jax.Array:
-        """(N, D) features, with each person's at mean 0 and covariance 1. No gradient flows."""
+        """(N, D) targets, of covariance about 1 over everyone. No gradient flows."""
         slot, z = person % SLOTS, jax.lax.stop_gradient(z)
         moments = self._update(z, slot)
         counts, sums = moments[:, :1, :1], moments[:, :1, 1:]
@@ -44,5 +70,25 @@ class Alignment(nnx.Module):
         # Whitening everyone first leaves each person only their own distortion to undo.
         with jax.default_matmul_precision("highest"):
             shared = _inverse_root(scatters.sum(0) / counts.sum())
-            own = _inverse_root(shared @ (scatters / jnp.maximum(counts, 1))[slot] @ shared)
-            return ((z[:, None] - means[slot]) @ shared @ own)[:, 0]
+            own = shared @ (scatters / jnp.maximum(counts, 1))[slot] @ shared
+            deviations = (z[:, None] - means[slot]) @ shared
+            if not self.cautious:
+                return (deviations @ _inverse_root(own))[:, 0]
+            deviations = deviations @ _map_eigenvalues(gain_correction, own)
+            offsets, weights = means @ shared, counts / counts.sum()
+            offsets = _real_offsets(offsets, weights)
+            between = (weights * offsets.mT * offsets).sum(0) * same_parity
+            return ((deviations + offsets[slot]) @ _inverse_root(jnp.eye(len(shared)) + between))[
+                :, 0
+            ]
+
+
+def _real_offsets(offsets: jax.Array, weights: jax.Array) -> jax.Array:
+    """The part of people's (P, 1, D) mean features that is where they looked.
+
+    A face's looks are nearly symmetric, so they hardly move an odd feature: all of that stays.
+    """
+    even, odd = jnp.split(offsets, 2, -1)
+    even = even - (weights * even).sum(0)
+    kept = _map_eigenvalues(real_share, (weights * even.mT * even).sum(0))
+    return jnp.concatenate([even @ kept, odd], -1)

@@ -24,6 +24,8 @@ class Method(nnx.Module):
 
     # A batch comes in runs of this many images. Each shows one person, if `by_person`.
     group, by_person = 1, False
+    # Whether uneven recordings are evened out first: see `data.grouping` and `Sampler`.
+    balanced = False
     # The terms of the loss whose shares of the gradient are logged.
     terms: tuple[str, ...] = ()
 

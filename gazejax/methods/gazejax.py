@@ -22,8 +22,8 @@ from gazejax.models.resnet import ResNet
 
 # The middle of an eye's patch: little more than corner to corner.
 TARGET_SIZE = (24, 44)
-# Alignment fades in over these steps, once the features are worth aligning.
-ALIGN_FROM, ALIGN_FULLY = 120, 180
+# Alignment fades in over these shares of the run, once the features are worth aligning.
+ALIGN_FROM, ALIGN_FULLY = 0.2, 0.3
 
 
 def eye_targets(batch: views.Batch) -> jax.Array:
@@ -48,6 +48,7 @@ class GazeJax(Method):
     def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
         super().__init__(config, face_size, rngs)
         self.group, self.by_person = self.options.group, self.options.by_person
+        self.balanced = self.options.adaptive
         if not (self.encoder.spec.mirrored and config.model.features):
             raise GazeError("This method needs a mirrored backbone, and model.features above 0.")
         if self.group < 2 or config.batch_size % self.group:
@@ -60,7 +61,9 @@ class GazeJax(Method):
         if isinstance(self.encoder.backbone, ResNet) and pretrained:
             self.encoder.backbone.stem.fix()
         self.decoder = BlobDecoder(self.encoder.features, TARGET_SIZE, rngs)
-        self.alignment = Alignment(self.encoder.features)
+        self.alignment = Alignment(self.encoder.features, cautious=self.options.adaptive)
+        # Runs of format 1 faded it in as if they all had 600 steps.
+        self.steps = (self.options.adaptive and config.steps) or 600
         # Its own head learns the aligned features, so that they do not chase themselves.
         self.student = layers.Linear(self.encoder.backbone.width, self.encoder.features, rngs)
         self.student.kernel[...] *= 0.2
@@ -117,7 +120,7 @@ class GazeJax(Method):
         decoded, target = decoded - decoded.mean(1, keepdims=True), eyes - appearance
         c = jnp.square(target).sum((2, 3, 4)).mean() + 1e-3
 
-        aligned = self.alignment(z, batch["person"] * self.by_person)
+        aligned = self.alignment(z, batch["person"] * (self.by_person or self.balanced))
         learned = encoder.unflip(self.student(self.for_term("align", pooled))).mean(1)
         left, right = jnp.unstack(estimates("halves"), axis=1)
 
@@ -127,7 +130,9 @@ class GazeJax(Method):
             "identity": losses.variance_of_group_means(grouped(features("identity"))),
             "align": jnp.abs(learned - aligned).mean(),
         }
-        fade = jnp.clip((self.steps_taken[...] - ALIGN_FROM) / (ALIGN_FULLY - ALIGN_FROM), 0, 1)
+        fade = jnp.clip(
+            (self.steps_taken[...] / self.steps - ALIGN_FROM) / (ALIGN_FULLY - ALIGN_FROM), 0, 1
+        )
         self.steps_taken[...] += 1
         loss = options.align * fade * scalars["align"]
         loss += sum(options[name] * scalars[name] for name in ("info_mse", "halves", "identity"))

@@ -8,7 +8,7 @@ from gazejax.sweeps.plan import Cell, Run
 
 BUDGET = {"steps": 200, "batch_size": 32, "data.fold": 1}
 _PUBLISHED = {f"{method}_{backbone}": columbia for method, backbone, columbia, *_ in TABLE_1}
-_RESNET18 = {"model.backbone": "resnet18"}
+_RESNET18 = {"model.backbone": "resnet18", "model.weights": "imagenet"}
 
 
 def _cell(config: str, row: str = "", fields: dict[str, Any] | None = None) -> Cell:
@@ -28,10 +28,6 @@ TABLES = {
         _cell("beca_infomse_resnet18"),
         _cell("mae_vit_tiny"),
         *(_cell(f"{m}_resnet50", f"{m}, resnet18", _RESNET18) for m in ("swav", "swat", "peclr")),
-        *(
-            _cell(f"{m}_resnet50", f"{m}, resnet18, flip only", _RESNET18 | {"method.only": "flip"})
-            for m in ("swav", "swat")
-        ),
         *(
             _cell("supervised_resnet18", f"supervised, {k or 'all'} labels", {"data.shots": k})
             for k in (25, 100, 0)

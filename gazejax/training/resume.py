@@ -11,7 +11,7 @@ from gazejax.workdir import Workdir
 
 # These do not change what is learned, so they do not tell one run from another.
 OPERATIONAL = ("checkpoint_every", "log_every", "snapshots", "data.cache_gb", "mesh.", "probe.")
-_LENGTH = ("name", "steps", "epochs")
+_LENGTH = ("name", "steps", "epochs", "min_steps")
 # The steps that remain may also take another rate or precision.
 _ADJUSTABLE = ("optimizer.learning_rate", "model.precision")
 
