@@ -13,7 +13,6 @@ from gazejax.data_builders import files
 from gazejax.errors import GazeError
 
 Add = Callable[..., Any]
-_LANDMARKS = "dlib's 68-point model (default: the one of Debian's libdlib-data)"
 _DATASETS = (
     "synthetic, columbia[/band], mpiifacegaze[/unnormalised], gaze360[/all|/front180], xgaze, "
     "folder[/band]"
@@ -53,8 +52,8 @@ def _training_flags(add: Add) -> None:
     add("--no_report", action="store_true", help="leave no report.html")
 
 
-def _model_flags(add: Add) -> None:
-    add("--workdir", required=True)
+def _model_flags(add: Add, without: str | None = None) -> None:
+    add("--workdir", required=not without, help=without)
     add("--unfinished", action="store_true", help="use a run that has not reached its last step")
 
 
@@ -97,7 +96,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--angle_order", choices=("pitch_yaw", "yaw_pitch"), help="in GazeHub's ETH-XGaze labels")
     add("--keep_scaling", action="store_const", const=True, help="in GazeHub's MPIIFaceGaze labels")
     add("--detect", action="store_const", const=True, help="find faces in photos and videos")
-    add("--landmarks", metavar="FILE", help=_LANDMARKS)
     add(
         "--subject_level", type=int, metavar="N", help="the people's folders are N deep in --source"
     )
@@ -140,12 +138,11 @@ def _parser() -> argparse.ArgumentParser:
 
     add = verb(commands.predict)
     add("files", nargs="+", metavar="FILE", help="photos, videos, or folders of them")
-    _model_flags(add)
+    _model_flags(add, "default: no trained model, but the eyes' geometry, good to about 7 degrees")
     add("--output", default="predictions", metavar="DIR", help="default: predictions")
     add("--focal_length", type=_focal_length, metavar="PIXELS", help="default: the longer side")
-    add("--camera", metavar="FILE", help="a calibration: OpenCV's XML or YAML, or Camera.mat")
+    add("--camera", metavar="FILE", help="a calibration from OpenCV, ROS or MATLAB")
     add("--cropped", action="store_true", help="each picture is one face, cut as in training")
-    add("--landmarks", metavar="FILE", help=_LANDMARKS)
     add("--person", metavar="DIR", help="calibrate on one person's pictures and their labels.csv")
     add("--no_overlays", action="store_true", help="write only the CSV file")
 

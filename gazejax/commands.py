@@ -158,31 +158,43 @@ def predict(args: Namespace) -> Result:
     from gazejax.errors import GazeError
     from gazejax.faces import landmarks
     from gazejax.faces.camera import Camera
-    from gazejax.inference import personal, predict
+    from gazejax.inference import geometric, predict
     from gazejax.inference.estimator import Estimator
-    from gazejax.inference.model import Model
 
     if bool(args.cropped) + bool(args.camera) + bool(args.focal_length) > 1:
         raise GazeError("Give only one of --cropped, --camera and --focal_length.")
-    inputs = predict.find(args.files)
-    samples = args.person and personal.read_samples(Path(args.person).expanduser())
+    if args.cropped and not args.workdir:
+        raise GazeError("--cropped needs a trained model. Give its --workdir.")
+    inputs, left_out = predict.find(args.files)
     camera = Camera.read(Path(args.camera).expanduser()) if args.camera else None
-    detector = None if args.cropped else landmarks.detector(args.landmarks)
-    estimator = Estimator(
-        Model(_finished(args).path, args.data_dir), detector, camera, args.focal_length
-    )
-    if samples:
+    detector, model = None if args.cropped else landmarks.detector(), None
+    if args.workdir:
+        from gazejax.inference.model import Model
+
+        model = Model(_finished(args).path, args.data_dir)
+    else:
+        print(
+            "With no --workdir, gaze comes from the eyes' geometry. Its mean error is about "
+            f"{geometric.ERROR_DEG} degrees on sharp pictures, and more on small or dim faces."
+        )
+    estimator = Estimator(model, detector, camera, args.focal_length)
+    if args.person:
+        from gazejax.inference import personal
+
+        samples = personal.read_samples(Path(args.person).expanduser())
         personal.calibrate(estimator, samples)
         print(f"Calibrated on {len(samples)} picture(s). Every face is taken for that person.")
     assumed = not (args.cropped or camera or args.focal_length)
     if assumed:
         print("Assuming a focal length of each picture's longer side. --focal_length sets it.")
     result = predict.write(estimator, inputs, Path(args.output).expanduser(), not args.no_overlays)
+    statuses = ", ".join(f"{result[s]} {s}" for s in predict.FACE_STATUSES if result[s])
     print(
-        f"{result['faces']} face(s) in {result['files']} file(s); {result['no_face']} picture(s) "
-        f"or frame(s) with none; {result['failed']} file(s) failed. Wrote {result['csv']}"
+        f"{result['faces']} face(s) in {result['files']} file(s){statuses and f' ({statuses})'}; "
+        f"{result['no_face']} picture(s) or frame(s) with none; {result['failed']} file(s) failed, "
+        f"and {len(left_out)} left out. Wrote {result['csv']}"
     )
-    return result | {"assumed_focal_length": assumed}
+    return result | {"assumed_focal_length": assumed, "left_out": list(map(str, left_out))}
 
 
 def export(args: Namespace) -> Result:

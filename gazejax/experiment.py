@@ -156,19 +156,20 @@ def _training_rows(config: ConfigDict, loader: Loader, split: splits.Split) -> n
 
 
 def _sampler(config: ConfigDict, method: base.Method, loader: Loader, rows: np.ndarray) -> Sampler:
-    """The order of the rows. For a balanced method, this also tells the loader who is who."""
+    """The order of the rows. A balanced method's `person` becomes its cluster of look-alikes."""
     dataset = loader.dataset
     if "gaze" in method.needs:
         # A few labels may repeat in a batch. A self-supervised loss would take them for negatives.
         rows = np.tile(rows, math.ceil(config.batch_size / len(rows)))
-    people = dataset.index["subject"][rows] if method.by_person else None
-    if method.balanced:
-        if dataset.is_folder:  # A public dataset's makers have chosen its frames.
-            rows = grouping.without_repeats(dataset, rows)
-        people = grouping.people(dataset, rows, method.by_person, method.group)
-        loader.people = np.zeros(len(dataset), np.int32)
-        loader.people[rows] = people
-    return Sampler(rows, config.batch_size, config.seed, people, method.group, method.balanced)
+    if not method.balanced:
+        people = dataset.index["subject"][rows] if method.by_person else None
+        return Sampler(rows, config.batch_size, config.seed, people, method.group)
+    if dataset.is_folder:  # A public dataset's makers have chosen its frames.
+        rows = grouping.without_repeats(dataset, rows)
+    clusters, people = grouping.look_alikes(dataset, rows, method.by_person, method.group)
+    loader.people = np.zeros(len(dataset), np.int32)
+    loader.people[rows] = clusters
+    return Sampler(rows, config.batch_size, config.seed, clusters, method.group, people)
 
 
 def _starting_point(config: ConfigDict, method: base.Method) -> tuple[arrays.Arrays, splits.Seen]:

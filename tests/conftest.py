@@ -27,6 +27,9 @@ from gazejax.models import encoder  # noqa: E402
 from gazejax.training.mesh import Mesh  # noqa: E402
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+SHARED_MODELS = SHARED_DATA.with_name("models")
+# With this set, no test can download them.
+os.environ["GAZEJAX_FACE_MODELS"] = str(SHARED_MODELS)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -54,7 +57,13 @@ def data_dir(tmp_path_factory):
     return path
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
+def face_models():
+    if not SHARED_MODELS.is_dir():
+        pytest.skip(f"the face models are not in {SHARED_MODELS}")
+
+
+@pytest.fixture(scope="session")
 def real_data():
     if not SHARED_DATA.is_dir():
         pytest.skip(f"the real images are not in {SHARED_DATA}")

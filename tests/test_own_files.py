@@ -17,7 +17,7 @@ from gazejax import cli
 from gazejax.data_builders import images
 from gazejax.errors import GazeError
 from gazejax.evaluation.protocol import interval_over_people, summary
-from gazejax.faces.video import Video
+from gazejax.faces import video
 from gazejax.workdir import Workdir
 
 RECORDS = "data/synthetic/face/1.0.0"
@@ -149,7 +149,7 @@ def test_absurd_sizes_are_refused_at_once(run, monkeypatch):
     writer.release()
     monkeypatch.setattr(images, "MAX_PIXELS", 3000)
     with pytest.raises(GazeError, match="limit of 3,000 pixels"):
-        Video(Path("clip.mp4"))
+        next(video.frames(Path("clip.mp4")))
 
 
 def test_a_closed_pipe_ends_a_verb_quietly(run):

@@ -2,9 +2,7 @@
 
 import csv
 import json
-import os
 import shutil
-import sys
 
 import cv2
 import native_formats as native
@@ -56,7 +54,7 @@ def stand_in(image):
 
 @pytest.fixture
 def detector(monkeypatch):
-    monkeypatch.setattr(landmarks, "detector", lambda _=None: stand_in)
+    monkeypatch.setattr(landmarks, "detector", lambda: stand_in)
 
 
 def write_video(path, counts):
@@ -224,24 +222,45 @@ def test_load_gives_the_probes_answers_at_any_batch_size(pretrained, data_dir, t
     assert Model(workdir, str(tmp_path / "bare")).fitted.labels == 400
 
 
-def test_a_missing_extra_names_its_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "dlib", None)
-    with pytest.raises(GazeError, match=r'pip install "\.\[faces\]"'):
-        landmarks.detector("any file")
-
-
-def test_dlib_on_the_real_frame_agrees_with_its_annotation(real_data, tmp_path):
-    pytest.importorskip("dlib")
-    if not os.path.exists(landmarks.DEBIAN_MODEL):
-        pytest.skip("libdlib-data is not installed")
+@pytest.mark.usefixtures("face_models")
+def test_the_real_frames_crop_and_vector_agree_with_its_annotation(real_data, tmp_path):
     person = real_data / "mpiifacegaze" / "p00"
     build("mpiifacegaze", person.parent, tmp_path)
     dataset, image = Dataset("mpiifacegaze", tmp_path), images.read_image(person / "day01/0005.jpg")
     model = Spy(dataset.crop(np.arange(1)), dataset.index["gaze"][0])
     camera = Camera.read(person / "Calibration" / "Camera.mat")
+    model.crop = {k: v for k, v in model.crop.items() if not k.endswith("_range")}
     (gaze,) = Estimator(model, landmarks.detector(), camera)(image)
     centre, target = np.array((person / "p00.txt").read_text().split()[21:27], float).reshape(2, 3)
     assert (
         np.degrees(np.arccos(gaze.vector @ (target - centre) / np.linalg.norm(target - centre))) < 1
     )
     assert np.corrcoef(model.shown.ravel(), dataset.images([0])[0].ravel())[0, 1] > 0.9
+
+
+@pytest.mark.parametrize("degrees", [-25, 15])
+def test_a_tilted_head_gives_the_upright_crop_and_its_label_back(degrees, tmp_path):
+    matrix = cv2.getRotationMatrix2D((159.5, 119.5), degrees, 1)
+    upright = projected(geometry.ETH_FACE, np.eye(3), [0, 23.7, 400])
+    header = "image,pitch_deg,yaw_deg," + ",".join(f"corner{n}_{a}" for n in "1234" for a in "xy")
+    lines, seen = [header], [upright, upright @ matrix[:, :2].T + matrix[:, 2]]
+    pictures = [photo(), cv2.warpAffine(photo(), matrix, SHAPE[1::-1])]
+    for number in (0, 1):
+        native.save(tmp_path / f"{number}.png", pictures[number])
+        corners = seen[number][landmarks.EYE_CORNERS].ravel()
+        lines.append(",".join([f"{number}.png", "0", "20", *map(str, corners)]))
+    (tmp_path / "labels.csv").write_text("\n".join(lines))
+    build("folder/band", tmp_path, tmp_path / ".data")
+    dataset = Dataset("folder/band", tmp_path / ".data")
+    assert np.abs(np.subtract(*dataset.images([0, 1]), dtype=int)).mean() < 3
+    assert geometry.angular_error(*dataset.index["gaze"]) == pytest.approx(
+        0.34 * abs(degrees), rel=0.02
+    )
+
+    model = Spy(dataset.crop(np.arange(2)), dataset.index["gaze"][1])
+    (gaze,) = Estimator(model, lambda _: seen[1:])(pictures[1])
+    np.testing.assert_allclose(np.degrees(gaze.angles), [0, 20], atol=1e-3)
+    # A run of release 0.3.0 keeps the crop that it trained on.
+    old = Spy({"kind": "band", "size": 128})
+    Estimator(old, lambda _: seen[1:])(pictures[1])
+    assert np.abs(np.subtract(old.shown, model.shown, dtype=int)).mean() > 20

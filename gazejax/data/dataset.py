@@ -1,6 +1,7 @@
 """A built dataset: its labels in memory, its pixels read from the shards on demand."""
 
 import functools
+import math
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
@@ -100,10 +101,14 @@ class Dataset:
         return sorted(given.union(*(group for group in self.together if given & set(group))))
 
     def crop(self, rows: np.ndarray) -> dict[str, Any]:
-        """How the faces were cut, and whether a sample of these rows is all grey."""
-        sample = rows[:: -(-len(rows) // 64)]
+        """How the faces were cut, whether these rows are grey, and the range of their angles."""
+        sample = rows[:: math.ceil(len(rows) / 64)]
         grey = all(np.ptp(face, axis=-1).max() <= 2 for face in self.images(sample))
-        return self.metadata["crop"] | {"size": self.size[1], "colour_order": "RGB", "grey": grey}
+        facts = {"size": self.size[1], "colour_order": "RGB", "grey": grey}
+        for field in ("gaze", "head_pose"):
+            if len(angles := self.index[field][rows[self.index[f"has_{field}"][rows]]]):
+                facts[f"{field}_range"] = np.percentile(angles, [1, 99], 0).round(3).tolist()
+        return self.metadata["crop"] | facts
 
     @functools.cached_property
     def _shards(self) -> Shards:

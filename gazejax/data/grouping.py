@@ -1,18 +1,21 @@
 """Prepares recordings as they really are for a method that compares pictures of one person.
 
-Runs of near-identical frames are thinned. Where nothing says who is who, look-alikes stand in.
+Runs of near-identical frames are thinned, and the rest are sorted into clusters of look-alikes:
+pictures that show one person in one pose and light, and so differ in little but the eyes.
 No label is read, and the result is a function of the pixels alone.
 """
 
+import math
 from collections.abc import Callable
 
 import cv2
 import numpy as np
 
 from gazejax.data.dataset import Dataset
+from gazejax.data.pipeline import positions_by_value
 
-# Look-alikes come in clusters of about this many, which then show one person in one pose.
-CLUSTER_SIZE = 20
+# A cluster has about this many images, or fewer if its person would get under FEWEST_CLUSTERS.
+CLUSTER_SIZE, FEWEST_CLUSTERS = 20, 5
 # Clustering takes this many neighbouring rows at a time, so that its cost grows linearly.
 _CLUSTERED_AT_ONCE = 10_000
 # A frame repeats the last one if its eyes differ by under this share of a large difference.
@@ -29,18 +32,18 @@ def _thumbnail(image: np.ndarray, width: int, height: int) -> np.ndarray:
     return cv2.resize(grey, (width, height), interpolation=cv2.INTER_AREA)
 
 
-def look_alikes(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """Each row's cluster, from 0, by k-means on thumbnails that are too coarse to show the gaze."""
+def _clusters(thumbnails: np.ndarray, fewest: int) -> np.ndarray:
+    """k-means, after which each cluster of under `fewest` is shared out among the others."""
     from sklearn.cluster import KMeans  # Slow to import.
 
-    clusters, first = [], 0
-    for part in np.array_split(rows, -(-len(rows) // _CLUSTERED_AT_ONCE)):
-        small = _described(part, lambda some: [_thumbnail(f, 16, 8) for f in dataset.images(some)])
-        count = max(min(len(part) // CLUSTER_SIZE, len(np.unique(small, axis=0))), 1)
-        labels = KMeans(count, n_init=1, random_state=0).fit_predict(small.astype(np.float64))
-        clusters.append(first + labels)
-        first += count
-    return np.concatenate(clusters)
+    count = max(len(thumbnails) // CLUSTER_SIZE, min(FEWEST_CLUSTERS, len(thumbnails) // fewest), 1)
+    count = min(count, len(np.unique(thumbnails, axis=0)))
+    distances = KMeans(count, n_init=1, random_state=0).fit_transform(thumbnails.astype(float))
+    nearest = distances.argmin(1)
+    while len(sizes := np.unique_counts(nearest).counts) > 1 and sizes.min() < fewest:
+        distances[:, np.unique(nearest)[sizes.argmin()]] = np.inf
+        nearest = distances.argmin(1)
+    return nearest
 
 
 def _eye_thumbnails(dataset: Dataset, rows: np.ndarray) -> list[np.ndarray]:
@@ -56,9 +59,8 @@ def _eye_thumbnails(dataset: Dataset, rows: np.ndarray) -> list[np.ndarray]:
 def without_repeats(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     """The rows whose eyes differ from those of their person's last row that was kept."""
     eyes = _described(rows, lambda some: _eye_thumbnails(dataset, some)).astype(np.float32)
-    subjects, keep = dataset.index["subject"][rows], np.ones(len(rows), bool)
-    order, generator = np.argsort(subjects, kind="stable"), np.random.default_rng(0)
-    for own in np.split(order, np.flatnonzero(subjects[order][1:] != subjects[order][:-1]) + 1):
+    keep, generator = np.ones(len(rows), bool), np.random.default_rng(0)
+    for own in positions_by_value(dataset.index["subject"][rows]):
         pairs = generator.choice(own, (2, 1000))
         large = np.percentile(np.linalg.norm(eyes[pairs[0]] - eyes[pairs[1]], axis=1), 95)
         last = own[0]
@@ -68,14 +70,22 @@ def without_repeats(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     return rows[keep]
 
 
-def people(dataset: Dataset, rows: np.ndarray, use_names: bool, fewest: int) -> np.ndarray:
-    """A person's number, from 1, for each of these rows.
+def look_alikes(
+    dataset: Dataset, rows: np.ndarray, use_names: bool, fewest: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's cluster, numbered from 1, and a number for its person.
 
-    Look-alikes stand in for subjects with under `fewest` images, and for a lone subject, who may
-    well be a whole folder of people.
+    Clusters come from thumbnails that are too coarse to show the gaze, and never span two named
+    people. A name does not count if it has under `fewest` images, or is the only one, since that
+    may well be a whole folder of people. There, each cluster stands for a person.
     """
     _, person, counts = np.unique(dataset.index["subject"][rows], False, True, True)
-    unnamed = (counts[person] < fewest) | (len(counts) == 1) | (not use_names)
-    if unnamed.any():
-        person[unnamed] = len(counts) + look_alikes(dataset, rows[unnamed])
-    return (1 + np.unique(person, return_inverse=True)[1]).astype(np.int32)
+    person[(counts[person] < fewest) | (len(counts) == 1) | (not use_names)] = -1
+    small = _described(rows, lambda some: [_thumbnail(f, 16, 8) for f in dataset.images(some)])
+    cluster, first = np.zeros(len(rows), int), 0
+    for own in positions_by_value(person):
+        for part in np.array_split(own, math.ceil(len(own) / _CLUSTERED_AT_ONCE)):
+            cluster[part] = first + _clusters(small[part], fewest)
+            first += len(part)
+    cluster = 1 + np.unique(cluster, return_inverse=True)[1].astype(np.int32)
+    return cluster, np.where(person < 0, -cluster, person)

@@ -68,8 +68,8 @@ class Sampler:
 
     An epoch drops its remainder, so no image meets itself in a batch as a false negative.
     Given each row's `people`, a batch is made of runs of `group` rows that show one person.
-    People with fewer images than that share their runs. If it is `balanced`, an epoch takes only
-    a random part of the images of those who have many, so that they do not drown the others.
+    People with fewer images than that share their runs. Given each row's `owners`, an epoch takes
+    only some of the runs of an owner who has many, so that they do not drown the others.
     """
 
     def __init__(
@@ -79,15 +79,13 @@ class Sampler:
         seed: int,
         people: np.ndarray | None = None,
         group: int = 1,
-        balanced: bool = False,
+        owners: np.ndarray | None = None,
     ):
         self.batch_size, self._seed, self._group = batch_size, seed, group
-        self._pools = [rows] if people is None else _by_person(rows, people, group)
-        sizes = [len(pool) for pool in self._pools]
-        if balanced:
-            sizes = [min(size, math.isqrt(FULL_SHARE * size)) for size in sizes]
-        self._taken = [size // group * group for size in sizes]
-        count = sum(self._taken)
+        self._rows, self._owners = rows, owners
+        pool_of_row = np.zeros(len(rows)) if people is None else person_numbers(people, group)
+        self._pools = positions_by_value(pool_of_row)
+        count = len(self._shuffled(0))
         if batch_size > count:
             grouped = f" in whole groups of {group}" if group > 1 else ""
             raise GazeError(
@@ -99,24 +97,26 @@ class Sampler:
 
     def _shuffled(self, epoch: int) -> np.ndarray:
         generator, group = np.random.default_rng([self._seed, epoch]), self._group
-        shuffled = [
-            generator.permutation(pool)[:taken]
-            for pool, taken in zip(self._pools, self._taken, strict=True)
-        ]
-        if len(shuffled) == 1:
-            return shuffled[0]
-        return generator.permutation(np.concatenate(shuffled).reshape(-1, group)).ravel()
+        shuffled = [generator.permutation(p)[: len(p) // group * group] for p in self._pools]
+        runs = np.concatenate(shuffled).reshape(-1, group)
+        if len(shuffled) > 1:
+            runs = generator.permutation(runs)
+        if self._owners is not None and len(runs):
+            kept = np.zeros(len(runs), bool)
+            for own in positions_by_value(self._owners[runs[:, 0]]):
+                kept[own[: math.isqrt(FULL_SHARE * len(own) // group)]] = True
+            runs = generator.permutation(runs[kept])
+        return self._rows[runs.ravel()]
 
     def __getitem__(self, step: int) -> np.ndarray:
         epoch, position = divmod(step, self.per_epoch)
         return self._order(epoch)[position * self.batch_size : (position + 1) * self.batch_size]
 
 
-def _by_person(rows: np.ndarray, people: np.ndarray, fewest: int) -> list[np.ndarray]:
-    """Each person's rows. Those of everyone with under `fewest` come as one."""
-    person = person_numbers(people, fewest)
-    order = np.argsort(person, kind="stable")
-    return np.split(rows[order], np.flatnonzero(np.diff(person[order])) + 1)
+def positions_by_value(values: np.ndarray) -> list[np.ndarray]:
+    """The positions of each distinct value, in the values' order."""
+    order = np.argsort(values, kind="stable")
+    return np.split(order, np.flatnonzero(values[order][1:] != values[order][:-1]) + 1)
 
 
 @contextlib.contextmanager

@@ -32,7 +32,6 @@ class Options:
     angle_order: str | None = None
     keep_scaling: bool | None = None
     detect: bool | None = None
-    landmarks: str | None = None
     subject_level: int | None = None
     trust_labels: bool | None = None
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from pathlib import Path, PureWindowsPath
 
 from gazejax.errors import GazeError
@@ -47,6 +48,12 @@ def under(folder: Path, pattern: str = ".*", skip: tuple[str, ...] = ()) -> list
     for path in found:
         check_name(path)
     return sorted(found)
+
+
+def report_left_out(paths: list[Path], why: str) -> None:
+    if paths:
+        named = ", ".join([*map(str, paths[:50]), *["..."] * (len(paths) > 50)])
+        print(f"Left out {len(paths)} file(s) that {why}: {named}", file=sys.stderr)
 
 
 def by_name(paths: list[Path]) -> dict[str, Path]:

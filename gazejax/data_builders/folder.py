@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import re
-import sys
 from pathlib import Path
 
 from gazejax import geometry, outputs
@@ -18,8 +17,7 @@ from gazejax.data_builders import (
 )
 from gazejax.data_builders.folder_labels import Label
 from gazejax.errors import GazeError
-from gazejax.faces import landmarks
-from gazejax.faces.video import VIDEOS
+from gazejax.faces import landmarks, video
 
 _BAND = {"kind": "band", "size": images.BAND_SIZE[1], "level": True}
 
@@ -74,9 +72,9 @@ class Folder(base.GazeBuilder):
     """A folder of face crops, or of photos and videos in which to find the faces."""
 
     BUILDER_CONFIGS = base.crops("face", "band")
-    OPTIONS = ("size", "detect", "landmarks", "subject_level", "trust_labels")
+    OPTIONS = ("size", "detect", "subject_level", "trust_labels")
     LAYOUT = (
-        "Expected face crops (JPEG, PNG, BMP, TIFF or WebP), with a subfolder for each person:\n"
+        "Expected face crops (JPEG, PNG or other pictures), with a subfolder for each person:\n"
         "  ada/001.jpg, ada/002.jpg, ben/001.jpg ...\n"
         "  and optionally labels.csv, with the columns image, subject, pitch_deg, yaw_deg\n"
         "With --detect, they may be uncropped photos and videos."
@@ -84,14 +82,20 @@ class Folder(base.GazeBuilder):
 
     def plan(self) -> dict[str, list[base.Shard]]:
         cutter = self._cutter()
-        found = files.under(self.source, f"{images.PICTURES}|{VIDEOS}")
+        found = files.under(self.source)
         # `inspect` may have been run in this folder.
         found = [path for path in found if path.parent != self.source or not outputs.is_own(path)]
-        names = [path.relative_to(self.source).as_posix() for path in found]
-        videos = {name for name in names if re.fullmatch(VIDEOS, name, re.IGNORECASE)}
-        if videos and not cutter:
-            print(f"Left out {len(videos)} videos, which need --detect.", file=sys.stderr)
-            names, videos = [name for name in names if name not in videos], set()
+        clips = set(filter(video.is_video, found))
+        stills = {p for p in found if re.fullmatch(images.PICTURES, p.name, re.IGNORECASE)} - clips
+        others = [
+            p for p in found if p not in stills and p not in clips and not folder_labels.is_read(p)
+        ]
+        files.report_left_out(others, "are not pictures or videos")
+        if not cutter:
+            files.report_left_out(sorted(clips), "are videos, which need --detect")
+            clips = set()
+        names = [path.relative_to(self.source).as_posix() for path in sorted(stills | clips)]
+        videos = {path.relative_to(self.source).as_posix() for path in clips}
         if not names:
             raise self.wrong_source("holds no pictures")
         labels = folder_labels.read(self.source, names, bool(self.options.trust_labels))
@@ -113,16 +117,14 @@ class Folder(base.GazeBuilder):
             assert cutter
             if name in labels and labels[name].field("gaze") is not None:
                 raise GazeError(f"{labels[name].where} gives one gaze to the whole video {name}.")
-            shards += folder_detection.video_shards(self.source, name, subjects[name], cutter)
+            shards.append(folder_detection.video_shard(self.source, name, subjects[name], cutter))
         return {"train": shards}
 
     def _cutter(self) -> folder_detection.Cutter | None:
         if not self.options.detect:
-            if self.options.landmarks:
-                raise GazeError("--landmarks needs --detect.")
             return None
-        landmarks.detector(self.options.landmarks)  # A missing model is not each picture's fault.
+        landmarks.detector()  # A missing model is not each picture's fault.
         recipe = geometry.VirtualCamera.of_size(self.size).describe(geometry.ETH_FACE)
         if self.crop == "band":
             recipe = _BAND
-        return folder_detection.Cutter(recipe, self.options.landmarks)
+        return folder_detection.Cutter(recipe)

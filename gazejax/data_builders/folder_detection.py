@@ -1,6 +1,7 @@
 """Records from a user's uncropped photos and videos, by the landmarks that `predict` uses."""
 
 import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,8 @@ import numpy as np
 from gazejax.data.record import Record
 from gazejax.data_builders import base
 from gazejax.errors import GazeError
-from gazejax.faces import crops, landmarks
+from gazejax.faces import crops, landmarks, reading, video
 from gazejax.faces.camera import Camera
-from gazejax.faces.video import Video
 
 # Frames that are closer in time hardly differ, and would be each other's false negatives.
 FRAMES_A_SECOND = 3
@@ -20,42 +20,45 @@ FRAMES_A_SECOND = 3
 @dataclasses.dataclass(frozen=True)
 class Cutter:
     recipe: dict[str, Any]
-    model_file: str | None
 
     def __call__(self, image: np.ndarray, subject: str, gaze: np.ndarray | None) -> Record:
-        found = landmarks.detector(self.model_file)(image)
+        found = landmarks.find(landmarks.detector(), image)
         if len(found) != 1:
             # Another person in the picture could be a test subject.
             raise base.Excluded("they show several faces" if found else "no face was found")
-        camera = Camera.assumed(image.shape)
-        crop = crops.cut(image, found[0], camera, self.recipe)
+        (points, face), camera = found[0], Camera.assumed(image.shape)
+        # A label says that someone could see where these eyes look.
+        if face and gaze is None and reading.read(image, face).status != reading.OK:
+            raise base.Excluded("their eyes are closed or hidden")
+        crop = crops.cut(image, points, camera, self.recipe, face.rotation if face else None)
         if gaze is not None:
-            gaze = crops.turned_label(gaze, crop, camera, found[0])
+            gaze = crops.turned_label(gaze, crop, camera, points)
         return Record(crop.face, subject, gaze, crop.head_pose, crop.eye_corners, cut_from=image)
 
 
 @dataclasses.dataclass
 class Frames:
+    """Reads a video's frames by number, in rising order."""
+
     path: Path
     subject: str
     cutter: Cutter
-    video: Video | None = None
+    frames: Iterator[video.Frame] | None = None
 
     def __call__(self, number: int) -> Record:
-        self.video = self.video or Video(self.path)
-        if (image := self.video.frame(number)) is None:
-            raise base.Excluded("their video ends before its stated length")
-        return self.cutter(image, self.subject, None)
+        self.frames = self.frames or video.frames(self.path)
+        for frame in self.frames:
+            if frame.number == number:
+                return self.cutter(frame.image, self.subject, None)
+        raise base.Excluded("their frames cannot be decoded")
 
 
-def video_shards(source: Path, name: str, subject: str, cutter: Cutter) -> list[base.Shard]:
+def video_shard(source: Path, name: str, subject: str, cutter: Cutter) -> base.Shard:
     if not subject:
         raise GazeError(f"labels.csv must give {name} a subject, since its folder has several.")
     try:
-        video = Video(source / name)
-    except GazeError as error:
+        times = video.frame_times(source / name)
+    except ValueError as error:
         raise GazeError(f"Cannot use {source / name}: {error}.") from error
-    if not video.length:
-        raise GazeError(f"{source / name} does not state its length. Convert it to MP4.")
-    numbers = range(0, video.length, max(round(video.rate / FRAMES_A_SECOND), 1))
-    return base.shards(numbers, Frames(source / name, subject, cutter), f"{name} frame ")
+    numbers = np.unique(np.floor(times * FRAMES_A_SECOND + 0.01), return_index=True)[1]
+    return base.Shard(numbers.tolist(), Frames(source / name, subject, cutter), f"{name} frame ")

@@ -74,6 +74,10 @@ def read(source: Path, names: list[str], trusted: bool = False) -> dict[str, Lab
     return labels
 
 
+def is_read(path: Path) -> bool:
+    return bool(re.fullmatch(_READ, path.name, re.IGNORECASE))
+
+
 def _loosely(text: str) -> str:
     """Text as the file systems of Windows and macOS compare it."""
     return unicodedata.normalize("NFC", text).casefold()
@@ -83,7 +87,7 @@ def _find_tables(source: Path) -> list[Path]:
     """The tables to read. Any other that seems to hold labels is refused, not passed over."""
     found = []
     for path in files.under(source, _TABLES):
-        if path.parent == source and re.fullmatch(_READ, path.name, re.IGNORECASE):
+        if path.parent == source and is_read(path):
             found.append(path)
         elif not outputs.is_own(path) and _holds_labels(path):
             raise GazeError(

@@ -6,15 +6,18 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pillow_heif
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
 from gazejax import geometry
 from gazejax.errors import GazeError
 
-PICTURES = r".*\.(jpe?g|png|bmp|tiff?|webp|p[gp]m)"
+PICTURES = r".*\.(jpe?g|jpe|jfif|png|bmp|tiff?|webp|p[gp]m|hei[cf]|avif|gif)"
 MAX_PIXELS = 50_000_000
 BAND_SIZE, BAND_EYE_DISTANCE = (64, 128), 68
+
+pillow_heif.register_heif_opener()
 
 
 def read_image(path: Path) -> np.ndarray:

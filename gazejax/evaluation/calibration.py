@@ -1,14 +1,17 @@
 """Corrects a model for one person, from a few of that person's labelled images."""
 
 import dataclasses
-from typing import Any
+import math
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gazejax import geometry
 from gazejax.data import splits
 from gazejax.errors import GazeError
-from gazejax.evaluation.protocol import Protocol
+
+if TYPE_CHECKING:
+    from gazejax.evaluation.protocol import Protocol
 
 MOST_SAMPLES = 9
 # How much an offset and a gain vary between people, over the variance of one image's error. They
@@ -19,7 +22,7 @@ _SAME_TARGET = np.radians(1.5)
 # Labels must spread this far to tell a gain. Over less, the fit would follow the noise.
 _FULL_SPREAD = np.radians(6)
 _LARGEST_GAIN, _OUTLIER = 0.5, np.radians(12)
-MOST_FITTED = 2000
+_MOST_FITTED = 2000
 
 
 def _terms(angles: np.ndarray) -> np.ndarray:
@@ -54,6 +57,17 @@ class Calibration:
         fitted = np.linalg.solve(precision, terms.mT @ (weights * errors.mT[..., None]))[..., 0]
         return cls(np.clip(fitted, [-np.pi, -_LARGEST_GAIN], [np.pi, _LARGEST_GAIN]))
 
+    @classmethod
+    def checked(cls, predicted: np.ndarray, gaze: np.ndarray) -> "Calibration":
+        """`fit`, for a user's own (N, 2) samples, which are refused if they cannot be right."""
+        if gaze.shape != predicted.shape or not len(gaze):
+            raise GazeError(f"Give a pitch and yaw for each of 1 or more faces; got {gaze.shape}.")
+        if not (np.abs(gaze) <= [np.pi / 2 + 1e-3, np.pi + 1e-3]).all():
+            raise GazeError("Give the gaze in radians: within pi / 2 of pitch, and pi of yaw.")
+        check_samples(predicted, gaze)
+        every = math.ceil(len(gaze) / _MOST_FITTED)
+        return cls.fit(predicted[::every], gaze[::every])
+
     def __call__(self, predicted: np.ndarray) -> np.ndarray:
         """(..., N, 2) -> (..., N, 2)."""
         corrections = (_terms(predicted) * self.coefficients[..., None, :, :]).sum(-1)
@@ -87,7 +101,7 @@ def check_samples(predicted: np.ndarray, gaze: np.ndarray) -> None:
         )
 
 
-def measure(protocol: Protocol, predictions: np.ndarray, draws: int, seed: int) -> dict[str, Any]:
+def measure(protocol: "Protocol", predictions: np.ndarray, draws: int, seed: int) -> dict[str, Any]:
     """The test people's error after 0 to 9 samples each, from (1 or draws, N, 2) predictions.
 
     A draw sets nine of a person's images aside, and every count is scored on the same rest.

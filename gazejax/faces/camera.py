@@ -1,14 +1,15 @@
 """The real camera: its calibration, or a guess at it, and a head's place in front of it."""
 
 import dataclasses
+import functools
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-import scipy.io
 
 from gazejax import geometry
-from gazejax.errors import GazeError
+from gazejax.faces import camera_files
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,26 +25,21 @@ class Camera:
 
     @classmethod
     def read(cls, path: Path) -> "Camera":
-        """MPIIFaceGaze's Camera.mat, or the XML, YAML or JSON of OpenCV's calibration."""
-        try:
-            if path.suffix.lower() == ".mat":
-                stored = scipy.io.loadmat(path)
-                matrices = [stored["cameraMatrix"], stored["distCoeffs"]]
-            else:
-                flags = cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY
-                file = cv2.FileStorage(path.read_text(), flags)
-                nodes = {key.lower(): file.getNode(key) for key in file.root().keys()}  # noqa: SIM118
-                matrices = [nodes[k].mat() for k in ("camera_matrix", "distortion_coefficients")]
-            return cls(np.asarray(matrices[0], float).reshape(3, 3), np.asarray(matrices[1], float))
-        except Exception as error:  # SciPy and OpenCV raise many kinds for a bad file.
-            raise GazeError(
-                f"Cannot read the camera's calibration from {path}: {error!r}"
-            ) from error
+        return cls(*camera_files.read(path))
+
+    @functools.cached_property
+    def _maps(self) -> dict[tuple[int, ...], Any]:
+        return {}
 
     def undistort(self, image: np.ndarray) -> np.ndarray:
         if not self.distortion.any():
             return image
-        return cv2.undistort(image, self.intrinsics, self.distortion)
+        if (size := image.shape[1::-1]) not in self._maps:
+            self._maps[size] = cv2.initUndistortRectifyMap(
+                self.intrinsics, self.distortion, np.eye(3), self.intrinsics, size, cv2.CV_16SC2
+            )
+        first, second = self._maps[size]
+        return cv2.remap(image, first, second, cv2.INTER_LINEAR)
 
     def undistort_points(self, points: np.ndarray) -> np.ndarray:
         lens = (self.intrinsics, self.distortion)

@@ -38,13 +38,24 @@ def towards_lens(camera: Camera, landmarks: np.ndarray) -> np.ndarray:
     return geometry.look_at(camera.ray(landmarks[EYE_CORNERS].mean(0)), np.array([1.0, 0, 0]))
 
 
-def cut(image: np.ndarray, landmarks: np.ndarray, camera: Camera, recipe: dict[str, Any]) -> Crop:
-    """`recipe` is a dataset's `crop`, with a `size`. The picture and landmarks are undistorted."""
+def cut(
+    image: np.ndarray,
+    landmarks: np.ndarray,
+    camera: Camera,
+    recipe: dict[str, Any],
+    pose: np.ndarray | None = None,
+) -> Crop:
+    """`recipe` is a dataset's `crop`, with a `size`. The picture and landmarks are undistorted.
+
+    `pose` is a `Face.rotation`. Without it, the head's pose is fitted to six landmarks, roughly.
+    """
     kind, size, corners = recipe["kind"], recipe["size"], landmarks[EYE_CORNERS]
     default = "mpii" if kind == "rendered" else "eth"
     face = geometry.FACES[recipe.get("face_model", default)]
     head, centre = camera.locate(face, landmarks)
     shape, rotation = (size, size), towards_lens(camera, landmarks)
+    if pose is not None:
+        head = rotation.T @ pose
     # Bands and eye-aligned faces of release 0.3.0 and before were not levelled.
     turn = images.levelling(corners) if recipe.get("level") else np.eye(3)
     if kind == "band":

@@ -1,49 +1,75 @@
-"""Finds faces and their 68 landmarks, with dlib."""
+"""Finds the faces in a picture: YuNet proposes them, and the mesh model confirms and fits them."""
 
-import functools
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-import cv2
 import numpy as np
 
-from gazejax import geometry
-from gazejax.errors import GazeError, extra
+from gazejax.faces import networks
+from gazejax.faces.face import Face
 
 # An RGB picture -> each face's (68, 2) pixel positions, in the order of the 300-W annotations.
 Detector = Callable[[np.ndarray], list[np.ndarray]]
+# A face's 68 landmarks, and the whole face if the built-in detector found it.
+Found = tuple[np.ndarray, Face | None]
 EYE_CORNERS = [36, 39, 42, 45]
-DEBIAN_MODEL = "/usr/share/dlib/shape_predictor_68_face_landmarks.dat"
-# Pictures are searched at about this many pixels, where a face must be 80 wide.
-SEARCH_PIXELS = 1280 * 720
+# YuNet finds faces of about 15 to 300 pixels, so each size of search suits a range of faces.
+COARSE, FINEST = 320, 1600
+# It misses heads that lean far, so the coarse search is repeated with the picture turned.
+TILT = np.radians(45)
+PRESENT_ABOVE = 0.5
 
 
-@functools.cache
-def detector(model_file: str | None = None) -> Detector:
-    dlib = extra("dlib", "faces")
-    try:
-        landmarks_of = dlib.shape_predictor(os.path.expanduser(model_file or DEBIAN_MODEL))
-    except RuntimeError as error:
-        raise GazeError(
-            f"Cannot read dlib's 68-point model from {model_file or DEBIAN_MODEL}. Run "
-            "`apt install libdlib-data`, or give shape_predictor_68_face_landmarks.dat, from "
-            "dlib.net, with --landmarks=FILE."
-        ) from error
-    faces_in = dlib.get_frontal_face_detector()
+def searches(shape: tuple[int, ...]) -> list[tuple[int, float]]:
+    """The size and the tilt of each search that a picture needs."""
+    fine = [(min(max(shape[:2]) // 2, FINEST), 0.0)] if max(shape[:2]) > 2.5 * COARSE else []
+    return [(COARSE, 0.0), *fine, (COARSE, TILT), (COARSE, -TILT)]
 
-    def detect(image: np.ndarray) -> list[np.ndarray]:
-        grey = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
-        scale = min((SEARCH_PIXELS / grey.size) ** 0.5, 2)
-        size = tuple(max(round(side * scale), 1) for side in grey.shape)
-        searched = cv2.resize(grey, size[::-1], interpolation=cv2.INTER_AREA)
-        found = []
-        for box in faces_in(searched):
-            ends = [[box.left(), box.top()], [box.right(), box.bottom()]]
-            whole = geometry.resize_points(ends, size, grey.shape).round().astype(int)
-            points = landmarks_of(grey, dlib.rectangle(*whole.ravel().tolist())).parts()
-            if len(points) != 68:
-                raise GazeError(f"{model_file} gives {len(points)} landmarks, not 68.")
-            found.append(np.array([[point.x, point.y] for point in points], float))
-        return sorted(found, key=lambda points: points[:, 0].mean())
 
-    return detect
+def refined(image: np.ndarray, square: networks.Square, score: float, passes: int) -> Face | None:
+    """The face in about this square, if there is one. Each pass centres the crop better."""
+    face = None
+    for _ in range(passes):
+        points, presence = networks.mesh(image, square)
+        face = Face(points, min(score, presence))
+        square = face.square
+    return face if presence > PRESENT_ABOVE else None
+
+
+def search(image: np.ndarray, how: Iterable[tuple[int, float]], known: list[Face]) -> list[Face]:
+    """The faces that these searches find, beside the known ones."""
+    proposed = [found for size, tilt in how for found in networks.candidates(image, size, tilt)]
+    faces = list(known)
+    for square, score in sorted(proposed, key=lambda found: -found[1]):
+        if any(
+            np.linalg.norm(square.centre - f.square.centre) < 0.2 * f.square.side for f in faces
+        ):
+            continue
+        face = refined(image, square, score, passes=3)
+        if face and not any(map(face.overlaps, faces)):
+            faces.append(face)
+    return faces[len(known) :]
+
+
+class Finder:
+    """The built-in `Detector`. `faces` gives more than the 68 landmarks."""
+
+    def __init__(self) -> None:
+        networks.load()
+
+    def faces(self, image: np.ndarray) -> list[Face]:
+        """From image left to right."""
+        found = search(image, searches(image.shape), [])
+        return sorted(found, key=lambda face: face.square.centre[0])
+
+    def __call__(self, image: np.ndarray) -> list[np.ndarray]:
+        return [face.landmarks for face in self.faces(image)]
+
+
+def detector() -> Detector:
+    return Finder()
+
+
+def find(detector: Detector, image: np.ndarray) -> list[Found]:
+    if isinstance(detector, Finder):
+        return [(face.landmarks, face) for face in detector.faces(image)]
+    return [(points, None) for points in detector(image)]

@@ -1,48 +1,87 @@
 """The gaze of every face in one picture."""
 
 import dataclasses
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import cv2
-import jax.numpy as jnp
 import numpy as np
 
 from gazejax import geometry
-from gazejax.data import views
-from gazejax.data.dataset import check_proportions, resize
 from gazejax.data_builders import images
 from gazejax.errors import GazeError
-from gazejax.faces import crops
+from gazejax.faces import crops, reading
 from gazejax.faces.camera import Camera
-from gazejax.faces.landmarks import EYE_CORNERS, Detector
-from gazejax.inference.model import Model
+from gazejax.faces.face import Face
+from gazejax.faces.landmarks import EYE_CORNERS, Detector, Finder, Found, find
+from gazejax.inference import geometric, ranges
+
+if TYPE_CHECKING:  # The geometric estimator needs no JAX.
+    from gazejax.inference.model import Model
 
 
-@dataclasses.dataclass(frozen=True)
+def _unknown(size: int) -> Callable[[], np.ndarray]:
+    return lambda: np.full(size, np.nan)
+
+
+@dataclasses.dataclass
 class Gaze:
-    """`angles` are in the frame of the model's labels, and `vector` in the real camera's."""
+    """One face. Whatever is unknown is NaN, as the gaze is unless `status` is "ok".
+
+    `angles` are the pitch and yaw of the model's labels, and `vector` and `origin`, in millimetres,
+    are in the real camera's frame. `head_pose` is pitch, yaw and roll. Angles are in radians.
+    """
 
     box: np.ndarray
     eyes: np.ndarray
-    angles: np.ndarray
-    vector: np.ndarray
+    number: int = 0
+    status: str = reading.OK
+    angles: np.ndarray = dataclasses.field(default_factory=_unknown(2))
+    vector: np.ndarray = dataclasses.field(default_factory=_unknown(3))
     # Where the gaze heads in the picture. Its length is the sine of the angle from the lens.
-    heading: np.ndarray
+    heading: np.ndarray = dataclasses.field(default_factory=_unknown(2))
+    smoothed: np.ndarray = dataclasses.field(default_factory=_unknown(2))
+    head_pose: np.ndarray = dataclasses.field(default_factory=_unknown(3))
+    origin: np.ndarray = dataclasses.field(default_factory=_unknown(3))
+    openness: np.ndarray = dataclasses.field(default_factory=_unknown(2))
+    confidence: float = np.nan
+
+
+@dataclasses.dataclass
+class Pending:
+    """A face that awaits the model's answer for its `crop`, so that several can go as one batch.
+
+    The rotations go from the real camera's frame to the crop's, and to one that faces the eyes.
+    """
+
+    gaze: Gaze
+    crop: np.ndarray | None = None
+    geometric: np.ndarray | None = None
+    to_crop: np.ndarray = dataclasses.field(default_factory=lambda: np.eye(3))
+    to_lens: np.ndarray = dataclasses.field(default_factory=lambda: np.eye(3))
 
 
 class Estimator:
-    """With no `detector`, a picture is one face that is already cut."""
+    """With no `model`, it uses the geometric estimator. With no `detector`, a picture is one face
+    that is already cut."""
 
     def __init__(
         self,
-        model: Model,
+        model: "Model | None",
         detector: Detector | None,
         camera: Camera | None = None,
         focal_length: float | None = None,
     ):
-        self.model, self.detector, self.recipe = model, detector, model.fitted.crop
+        self.model, self.detector = model, detector
+        self.recipe = model.fitted.crop if model else {}
         self._camera, self._focal_length = camera, focal_length
-        if detector:
+        if model is None and not isinstance(detector, Finder):
+            raise GazeError(
+                "With no model, faces must be whole, and found by the built-in detector."
+            )
+        if model and detector:
             crops.check(self.recipe)
+        self.calibration: Callable[[np.ndarray], np.ndarray] | None = None
+        self.ranges = ranges.of_crop(self.recipe) if model else ranges.GEOMETRIC
 
     def camera(self, image: np.ndarray) -> Camera:
         if self._camera is None:
@@ -53,64 +92,96 @@ class Estimator:
 
     def __call__(self, image: np.ndarray) -> list[Gaze]:
         """From image left to right."""
-        return self._found(image, self.detector) if self.detector else [self._whole(image)]
+        return self.answer(self.examine(image, self.find(image)))
 
-    def labelled_crop(self, image: np.ndarray, gaze: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What the model is given of a picture's one face, and its label in the model's frame."""
+    def find(self, image: np.ndarray) -> list[Found]:
+        return find(self.detector, image) if self.detector else []
+
+    def examine(self, image: np.ndarray, found: list[Found]) -> list[Pending]:
+        """Everything but the model's answers."""
         if not self.detector:
-            return self._fitted_whole(image), gaze
-        camera, found = self.camera(image), self.detector(image)
-        if len(found) != 1:
-            raise GazeError(f"it shows {len(found)} faces, not one")
-        landmarks = camera.undistort_points(found[0])
-        crop = crops.cut(camera.undistort(image), landmarks, camera, self.recipe)
-        return self._input(crop)[0], crops.turned_label(gaze, crop, camera, landmarks)
+            extent = np.array(image.shape[1::-1])
+            return [Pending(Gaze(np.array([0, 0, *extent]), extent[None] / 2), self._whole(image))]
+        camera = self.camera(image)
+        straight = camera.undistort(image) if self.model and found else image
+        pending = [self._examine(image, straight, camera, *one) for one in found]
+        for number, face in enumerate(pending):
+            face.gaze.number = number
+        return pending
 
-    def _fitted_whole(self, image: np.ndarray) -> np.ndarray:
+    def _examine(
+        self,
+        image: np.ndarray,
+        straight: np.ndarray,
+        camera: Camera,
+        seen: np.ndarray,
+        face: Face | None,
+    ) -> Pending:
+        landmarks = camera.undistort_points(seen)
+        gaze = Gaze(crops.bounds(seen), seen[EYE_CORNERS].reshape(2, 2, 2).mean(1))
+        gaze.origin = reading.centre(camera, landmarks, face)
+        to_lens = crops.towards_lens(camera, landmarks)
+        pending = Pending(gaze, to_crop=to_lens, to_lens=to_lens)
+        if self.model:
+            crop = crops.cut(
+                straight, landmarks, camera, self.recipe, face.rotation if face else None
+            )
+            pending.crop, pending.to_crop = self._input(crop), crop.rotation
+        if face:
+            read = reading.read(image, face)
+            gaze.head_pose = np.append(geometry.head_angles(face.rotation), face.roll)
+            gaze.openness, gaze.confidence = read.openness, face.confidence
+            gaze.status, pending.geometric = read.status, geometric.angles(read)
+            # A model knows poses as its crops show them, and the geometric one as if levelled.
+            turn = pending.to_crop @ to_lens.T if self.model else images.levelling(face.eye_corners)
+            head, rough = geometry.turn_angles(turn, [gaze.head_pose[:2], pending.geometric])
+            if not self.ranges.has_head(head):
+                gaze.status = reading.OUT_OF_RANGE
+            elif gaze.status == reading.OK and not self.ranges.has_gaze(rough, is_rough=True):
+                # A model answers within its labels' range even where the person looks beyond it.
+                gaze.status = reading.OUT_OF_RANGE
+        return pending
+
+    def answer(self, pending: list[Pending]) -> list[Gaze]:
+        wanted = [face for face in pending if face.gaze.status == reading.OK]
+        answers = self.raw_answers(wanted)
+        for face, angles in zip(wanted, answers, strict=True):
+            gaze = face.gaze
+            if not self.ranges.has_gaze(angles):
+                gaze.status = reading.OUT_OF_RANGE
+                continue
+            angles = self.calibration(angles[None])[0] if self.calibration else angles
+            gaze.vector = face.to_crop.T @ geometry.angles_to_vector(angles)
+            upright = face.to_lens @ gaze.vector
+            # A levelled crop's labels were turned when it was built, and are turned back here.
+            gaze.angles = geometry.vector_to_angles(upright) if self.recipe.get("level") else angles
+            gaze.heading = upright[:2]
+        return [face.gaze for face in pending]
+
+    def raw_answers(self, pending: list[Pending]) -> np.ndarray:
+        """(N, 2) angles in each crop's frame."""
+        if self.model and pending:
+            return self.model.predict(np.array([face.crop for face in pending]))
+        return np.array([face.geometric for face in pending]).reshape(-1, 2)
+
+    def labelled(self, image: np.ndarray, gaze: np.ndarray) -> tuple[Pending, np.ndarray]:
+        """A picture's one face, and a user's label for it in its crop's frame."""
+        pending = self.examine(image, self.find(image))
+        if len(pending) != 1:
+            raise GazeError(f"it shows {len(pending)} faces, not one")
+        if (status := pending[0].gaze.status) != reading.OK:
+            raise GazeError(f"its face has the status {status}")
+        return pending[0], geometry.turn_angles(pending[0].to_crop @ pending[0].to_lens.T, gaze)
+
+    def _whole(self, image: np.ndarray) -> np.ndarray:
+        assert self.model
         if self.model.size[0] == self.model.size[1]:  # As the folder builder does.
             size = self.recipe["size"]
             image = images.warp(image, images.whole(image, size), (size, size))
-        check_proportions(image.shape[:2], self.model.size, "These faces are")
-        return resize(image, self.model.size)
-
-    def _whole(self, image: np.ndarray) -> Gaze:
-        angles = self.model.predict(self._fitted_whole(image)[None])[0]
-        vector, extent = geometry.angles_to_vector(angles), np.array(image.shape[1::-1])
-        return Gaze(np.array([0, 0, *extent]), extent[None] / 2, angles, vector, vector[:2])
-
-    def _found(self, image: np.ndarray, detector: Detector) -> list[Gaze]:
-        camera = self.camera(image)
-        if not (found := detector(image)):
-            return []
-        straight, gazes = camera.undistort(image), []
-        for seen in found:
-            landmarks = camera.undistort_points(seen)
-            crop = crops.cut(straight, landmarks, camera, self.recipe)
-            angles = self.model.predict(self._input(crop))[0]
-            vector = crop.rotation.T @ geometry.angles_to_vector(angles)
-            eyes = seen[EYE_CORNERS].reshape(2, 2, 2).mean(1)
-            heading = (crops.towards_lens(camera, landmarks) @ vector)[:2]
-            gazes.append(Gaze(crops.bounds(seen), eyes, angles, vector, heading))
-        return gazes
+        return self.model.fitted_to_size(image)
 
     def _input(self, crop: crops.Crop) -> np.ndarray:
+        assert self.model
         if not self.model.encoder.reads_eyes:
-            return crop.face[None]
-        eyes = views.cut_eyes(jnp.float32(crop.face[None]), jnp.float32(crop.eye_corners[None]))
-        return np.asarray(eyes).round().astype(np.uint8)
-
-
-def overlay(image: np.ndarray, gazes: list[Gaze]) -> np.ndarray:
-    """A BGR copy of the picture, with each face's box, number and arrows."""
-    drawn = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
-    for number, gaze in enumerate(gazes):
-        x, y, width, height = gaze.box.round().astype(int).tolist()
-        line, green, red = max(width // 80, 1), (120, 220, 80), (40, 40, 255)
-        cv2.rectangle(drawn, (x, y), (x + width, y + height), green, max(line // 2, 1))
-        if len(gazes) > 1:
-            font = cv2.FONT_HERSHEY_SIMPLEX
-            cv2.putText(drawn, str(number), (x, y - 3 * line), font, width / 250, green, line)
-        for eye in gaze.eyes:
-            start, end = np.round([eye, eye + width * gaze.heading]).astype(int).tolist()
-            cv2.arrowedLine(drawn, start, end, red, line, cv2.LINE_AA, tipLength=0.2)
-    return drawn
+            return crop.face
+        return self.model.eye_patches(crop.face, crop.eye_corners)

@@ -13,7 +13,7 @@ from gazejax import checkpoints
 from gazejax.data import colour, views
 from gazejax.data.dataset import check_proportions, resize
 from gazejax.errors import GazeError
-from gazejax.evaluation import calibration, fitted
+from gazejax.evaluation import fitted
 from gazejax.evaluation.calibration import Calibration
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
@@ -65,16 +65,17 @@ class Model:
         personal = copy.copy(self)
         personal._calibration = None
         predicted, labels = personal.predict(faces), np.asarray(gaze, np.float64)
-        if labels.shape != predicted.shape or not len(labels):
-            raise GazeError(
-                f"Give a pitch and yaw for each of 1 or more faces; got {labels.shape}."
-            )
-        if not (np.abs(labels) <= [np.pi / 2 + 1e-3, np.pi + 1e-3]).all():
-            raise GazeError("Give the gaze in radians: within pi / 2 of pitch, and pi of yaw.")
-        calibration.check_samples(predicted, labels)
-        every = -(-len(labels) // calibration.MOST_FITTED)
-        personal._calibration = Calibration.fit(predicted[::every], labels[::every])
+        personal._calibration = Calibration.checked(predicted, labels)
         return personal
+
+    def fitted_to_size(self, face: np.ndarray) -> np.ndarray:
+        check_proportions(face.shape[:2], self.size, "These faces are")
+        return resize(face, self.size)
+
+    @staticmethod
+    def eye_patches(face: np.ndarray, corners: np.ndarray) -> np.ndarray:
+        patches = views.cut_eyes(jnp.float32(face[None]), jnp.float32(corners[None]))
+        return np.asarray(patches[0]).round().astype(np.uint8)
 
     def _embed(self, given: ArrayLike, grey: bool) -> np.ndarray:
         faces = np.asarray(given)

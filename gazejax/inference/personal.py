@@ -7,6 +7,7 @@ import numpy as np
 from gazejax.data import people
 from gazejax.data_builders import files, folder_labels, images
 from gazejax.errors import GazeError
+from gazejax.evaluation.calibration import Calibration
 from gazejax.inference.estimator import Estimator
 
 
@@ -34,8 +35,10 @@ def calibrate(estimator: Estimator, samples: dict[Path, np.ndarray]) -> None:
     cut = []
     for path, gaze in samples.items():
         try:
-            cut.append(estimator.labelled_crop(images.read_image(path), gaze))
+            cut.append(estimator.labelled(images.read_image(path), gaze))
         except (ValueError, OSError) as error:
             raise GazeError(f"Cannot calibrate on {path}: {error}") from error
     faces, labels = zip(*cut, strict=True)
-    estimator.model = estimator.model.calibrated(np.stack(faces), np.stack(labels))
+    estimator.calibration = Calibration.checked(
+        estimator.raw_answers(list(faces)), np.stack(labels)
+    )

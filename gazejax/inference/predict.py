@@ -6,52 +6,73 @@ import csv
 import itertools
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+from PIL import Image
 from tqdm import tqdm
 
 from gazejax import outputs
 from gazejax.data_builders import files, images, tables
 from gazejax.errors import GazeError
-from gazejax.faces.video import VIDEOS, Video
-from gazejax.inference.estimator import Estimator, Gaze, overlay
+from gazejax.faces import reading, video
+from gazejax.inference import overlays
+from gazejax.inference.estimator import Estimator, Gaze
+from gazejax.inference.stream import Stream
 
 CSV_FILE = "predictions.csv"
-_ANGLES, _VECTOR = ("pitch_deg", "yaw_deg"), ("gaze_x", "gaze_y", "gaze_z")
-_BOX = ("box_x", "box_y", "box_width", "box_height")
-_WHERE = ("file", "frame", "time_s", "face", "status")
-COLUMNS = (*_WHERE, *_ANGLES, *_VECTOR, *_BOX, "focal_length_px", "problem")
+# Each field of a `Gaze`: its columns, what it is multiplied by, and its decimals.
+_DEGREES = 180 / np.pi
+_FIELDS = {
+    "angles": (("pitch_deg", "yaw_deg"), _DEGREES, 3),
+    "vector": (("gaze_x", "gaze_y", "gaze_z"), 1, 5),
+    "box": (("box_x", "box_y", "box_width", "box_height"), 1, 0),
+    "smoothed": (("smooth_pitch_deg", "smooth_yaw_deg"), _DEGREES, 3),
+    "head_pose": (("head_pitch_deg", "head_yaw_deg", "head_roll_deg"), _DEGREES, 2),
+    "origin": (("origin_x_mm", "origin_y_mm", "origin_z_mm"), 1, 1),
+    "openness": (("left_open_mm", "right_open_mm"), 1, 1),
+    "confidence": (("confidence",), 1, 3),
+}
+_NUMBERS = [column for columns, _, _ in _FIELDS.values() for column in columns]
+# The gaze and the box come first, and what tells of their quality last.
+COLUMNS = (
+    *("file", "frame", "time_s", "face", "status"),
+    *(*_NUMBERS[:9], "focal_length_px", "problem", *_NUMBERS[9:]),
+)
+FACE_STATUSES = (reading.OK, reading.EYES_CLOSED, reading.EYES_HIDDEN, reading.OUT_OF_RANGE)
 Row = dict[str, Any]
 
 
-def find(inputs: list[str]) -> dict[Path, Path]:
-    """Each file to read, with a name for its overlay that no other has."""
+def find(inputs: list[str]) -> tuple[dict[Path, Path], list[Path]]:
+    """Each file to read, with a name for its overlay that no other has; and the files left out."""
     named: dict[Path, Path] = {}
     taken: set[str] = set()
+    left_out = []
+    is_media = re.compile(f"{images.PICTURES}|{video.VIDEOS}", re.IGNORECASE).fullmatch
     for given in (Path(name).expanduser() for name in inputs):
         if not given.exists():
             raise GazeError(f"{given} does not exist.")
         found = [given]
         if given.is_dir():
-            found = files.under(given, f"{images.PICTURES}|{VIDEOS}")
-            if not found:
+            found = files.under(given)
+            left_out += [p for p in found if not (is_media(p.name) or p.name == CSV_FILE)]
+            if not (found := [path for path in found if is_media(path.name)]):
                 raise GazeError(f"{given} holds no pictures or videos.")
         for path in found:
-            files.check_name(path)
             name = path.relative_to(given if given.is_dir() else given.parent).with_suffix("")
             numbered = itertools.chain([str(name)], (f"{name}-{n}" for n in itertools.count(2)))
             free = next(text for text in numbered if text.casefold() not in taken)
             taken.add(free.casefold())
             named.setdefault(path, Path(free + files.OVERLAY_MARK))
-    return named
+    files.report_left_out(left_out, "are not pictures or videos")
+    return named, left_out
 
 
 def write(
-    estimator: Estimator, inputs: dict[Path, Path], output: Path, overlays: bool
+    estimator: Estimator, inputs: dict[Path, Path], output: Path, draw: bool
 ) -> dict[str, Any]:
     """Streams rows to the CSV file, and returns how many there are of each status.
 
@@ -65,13 +86,14 @@ def write(
         table = csv.DictWriter(file, COLUMNS)
         table.writeheader()
         for path, name in tqdm(inputs.items(), unit="file", disable=len(inputs) < 2 or None):
-            for row in _file_rows(estimator, path, output / name if overlays else None):
+            for row in _file_rows(estimator, path, output / name if draw else None):
                 table.writerow(row | {"file": tables.path_as_text(str(path))})
                 counts[row["status"]] += 1
         if counts.keys() == {"failed"}:
             raise GazeError("No file could be used, so nothing was written.")
-    totals = {"faces": counts["ok"], "no_face": counts["no_face"], "failed": counts["failed"]}
-    return {"files": len(inputs), **totals, "csv": str(output / CSV_FILE)}
+    totals = {status: counts[status] for status in (*FACE_STATUSES, "no_face", "failed")}
+    faces = sum(counts[status] for status in FACE_STATUSES)
+    return {"files": len(inputs), "faces": faces, **totals, "csv": str(output / CSV_FILE)}
 
 
 class _Unusable(Exception):
@@ -87,11 +109,11 @@ def _reading() -> Iterator[None]:
 
 
 def _file_rows(estimator: Estimator, path: Path, drawn: Path | None) -> Iterator[Row]:
-    if drawn:
-        drawn.parent.mkdir(parents=True, exist_ok=True)
-    read = _video_rows if re.fullmatch(VIDEOS, path.name, re.IGNORECASE) else _photo_rows
+    is_picture = re.fullmatch(images.PICTURES, path.name, re.IGNORECASE) and not video.is_video(
+        path
+    )
     try:
-        yield from read(estimator, path, drawn)
+        yield from (_photo_rows if is_picture else _video_rows)(estimator, path, drawn)
     except _Unusable as error:
         tqdm.write(f"Cannot use {path}: {error}", sys.stderr)
         yield {"status": "failed", "problem": str(error)}
@@ -102,41 +124,42 @@ def _photo_rows(estimator: Estimator, path: Path, drawn: Path | None) -> Iterato
         image = images.read_image(path)
         gazes = estimator(image)
     if drawn:
-        Path(f"{drawn}.jpg").write_bytes(cv2.imencode(".jpg", overlay(image, gazes))[1].tobytes())
+        with outputs.replacing(Path(f"{drawn}.jpg")) as partial:
+            Image.fromarray(overlays.draw(image, gazes)).save(partial, "JPEG", quality=92)
     yield from _rows(estimator, image, gazes)
 
 
-def _video_rows(estimator: Estimator, path: Path, drawn: Path | None) -> Iterator[Row]:
+def _frames(estimator: Estimator, path: Path) -> Iterator[tuple[np.ndarray, float, list[Gaze]]]:
     with _reading():
-        video = Video(path)
+        frames: Iterable[video.Frame] = tqdm(
+            video.frames(path), path.name, leave=False, unit="frame", disable=None
+        )
+        yield from Stream(estimator).in_batches((frame.image, frame.seconds) for frame in frames)
+
+
+def _video_rows(estimator: Estimator, path: Path, drawn: Path | None) -> Iterator[Row]:
     with contextlib.ExitStack() as stack:
-        numbers = tqdm(itertools.count(), path.name, video.length or None, False, unit="frame")
-        for number in stack.enter_context(numbers):
-            with _reading():
-                if (image := video.frame(number)) is None:
-                    break
-                gazes = estimator(image)
+        for number, (image, seconds, gazes) in enumerate(_frames(estimator, path)):
             if drawn and not number:
-                size, code = image.shape[1::-1], cv2.VideoWriter.fourcc(*"mp4v")
-                writer = cv2.VideoWriter(f"{drawn}.mp4", code, round(video.rate, 2), size)
-                stack.callback(writer.release)
-                if not writer.isOpened():
-                    raise GazeError(f"Cannot write {drawn}.mp4.")
+                drawn.parent.mkdir(parents=True, exist_ok=True)
+                writer = overlays.VideoWriter(Path(f"{drawn}.mp4"), path, image.shape)
+                stack.callback(writer.close)
             if drawn:
-                writer.write(overlay(image, gazes))
-            when = {"frame": number, "time_s": f"{video.seconds:.3f}"}
+                writer.write(overlays.draw(image, gazes), seconds)
+            when = {"frame": number, "time_s": f"{seconds:.3f}"}
             yield from (when | row for row in _rows(estimator, image, gazes))
-    if number == 0 or number < 0.9 * video.length - 2:
-        raise _Unusable(f"only {number} of its {video.length} frames can be read")
 
 
 def _rows(estimator: Estimator, image: np.ndarray, gazes: list[Gaze]) -> list[Row]:
     focal = f"{estimator.camera(image).intrinsics[0, 0]:.0f}" if estimator.detector else ""
-    rows = [
-        {"face": number, "status": "ok", "focal_length_px": focal}
-        | dict(zip(_ANGLES, np.degrees(gaze.angles).round(3), strict=True))
-        | dict(zip(_VECTOR, gaze.vector.round(5), strict=True))
-        | dict(zip(_BOX, gaze.box.round().astype(int), strict=True))
-        for number, gaze in enumerate(gazes)
-    ]
+    rows = []
+    for gaze in gazes:
+        row = {"face": gaze.number, "status": gaze.status, "focal_length_px": focal}
+        for field, (columns, factor, decimals) in _FIELDS.items():
+            values = factor * np.atleast_1d(getattr(gaze, field))
+            if np.isfinite(values).all():
+                row |= {
+                    c: f"{value:z.{decimals}f}" for c, value in zip(columns, values, strict=True)
+                }
+        rows.append(row)
     return rows or [{"status": "no_face"}]

@@ -14,7 +14,7 @@ from gazejax import losses
 from gazejax.data import colour, views
 from gazejax.data.record import EYE_SIZE
 from gazejax.errors import GazeError
-from gazejax.methods.alignment import Alignment
+from gazejax.methods.alignment import Alignment, WholeAlignment
 from gazejax.methods.base import Method, Output
 from gazejax.models import layers
 from gazejax.models.decoders import BlobDecoder
@@ -61,7 +61,7 @@ class GazeJax(Method):
         if isinstance(self.encoder.backbone, ResNet) and pretrained:
             self.encoder.backbone.stem.fix()
         self.decoder = BlobDecoder(self.encoder.features, TARGET_SIZE, rngs)
-        self.alignment = Alignment(self.encoder.features, cautious=self.options.adaptive)
+        self.alignment = (Alignment if self.balanced else WholeAlignment)(self.encoder.features)
         # Runs of format 1 faded it in as if they all had 600 steps.
         self.steps = (self.options.adaptive and config.steps) or 600
         # Its own head learns the aligned features, so that they do not chase themselves.
