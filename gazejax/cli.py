@@ -14,8 +14,8 @@ from gazejax.errors import GazeError
 
 Add = Callable[..., Any]
 _DATASETS = (
-    "synthetic, columbia[/band], mpiifacegaze[/unnormalised], gaze360[/all|/front180], xgaze, "
-    "folder[/band]"
+    "synthetic[/turned], columbia[/band], mpiifacegaze[/unnormalised], gaze360[/all|/front180], "
+    "xgaze, folder[/band]"
 )
 
 

@@ -19,12 +19,16 @@ def examples(name):
     return re.findall(r"```python\n(.*?)```", (ROOT / "docs" / name).read_text(), re.DOTALL)
 
 
-def test_the_python_api(pretrained, tmp_path, monkeypatch):
+@pytest.mark.usefixtures("face_models")
+def test_the_python_api(pretrained, real_data, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("W").symlink_to(pretrained[0])
     cli.main(["export", "--workdir=W", "--output=model.onnx"])
     names = {}
     exec("\n".join(examples("python.md")), names)
+    capsys.readouterr()
+    names["watch"](names["cv2"].VideoCapture(str(real_data / "clips" / "one_person.mp4")))
+    assert capsys.readouterr().out.count("0 [") >= 55
     assert names["features"].shape == (5, 16)
     np.testing.assert_allclose(np.degrees(names["gaze"][:, 1]), names["yaw"], atol=0.01)
 

@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import naive
 import numpy as np
 import pytest
-import scipy.linalg
 from conftest import assert_step_took, tiny_config
 from flax import nnx
 from ml_collections import ConfigDict
@@ -16,9 +15,10 @@ from test_export import assert_exports_match
 import gazejax
 from gazejax import checkpoints, experiment, geometry, losses
 from gazejax.config import loading
-from gazejax.data import record
+from gazejax.data import grouping, record
 from gazejax.data.dataset import Dataset, Faces
-from gazejax.data.pipeline import Loader, Sampler, person_numbers
+from gazejax.data.pipeline import Loader, Sampler, person_numbers, positions_by_value
+from gazejax.data_builders.build import build
 from gazejax.errors import GazeError
 from gazejax.evaluation import heads
 from gazejax.evaluation.probe import Probe
@@ -38,14 +38,6 @@ SIZE = (32, 32)
 
 def config_for(**fields):
     return tiny_config("gazejax_resnet18", **{"model__backbone": "tiny_mirrored"} | fields)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def early_alignment():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(method_module, "ALIGN_FROM", -2)
-        patch.setattr(method_module, "ALIGN_FULLY", 2)
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -88,24 +80,95 @@ def test_grouped_losses_follow_their_formulas(seed):
     assert losses.variance_of_group_means(people) == pytest.approx(0.25, abs=0.02)
 
 
-def test_alignment_undoes_each_persons_own_distortion():
+def aligned_people(offset, odd_offset=0.0, narrow=1.0, kind=alignment.Alignment):
+    """Where 30 people looked, their features through their own looks, and those aligned."""
     rng = np.random.default_rng(0)
-    person, truth = np.repeat([3, 5, 8], 500), rng.normal(size=(1500, 4))
-    z = truth * [9, 1, 5, 0.5]
-    for who in (3, 5, 8):
-        shear = scipy.linalg.block_diag(*(np.eye(2) + rng.normal(0, 0.02, (2, 2, 2))))
-        z[person == who] = rng.uniform(0.5, 2) * z[person == who] @ shear + rng.normal(0, 3, 4)
-    module = alignment.Alignment(4)
-    aligned = np.asarray(module(np.float32(z), person))
-    for who in (3, 5, 8):
-        own = aligned[person == who]
-        np.testing.assert_allclose(own.mean(0), 0, atol=1e-3)
-        for part in np.split(own, 2, 1):
-            np.testing.assert_allclose(np.cov(part.T), np.eye(2), atol=0.02)
-    assert np.abs(aligned - truth).mean() < 0.15
-    # The statistics follow a person whose features drift.
-    moved = np.asarray(module(np.float32(z[:500] + 10), person[:500]))
-    np.testing.assert_allclose(moved.mean(0), 0, atol=0.2)
+    person, truth = np.repeat(np.arange(30), 300), rng.normal(size=(9000, 4))
+    truth[person < 5] *= narrow
+    truth += (rng.choice([-1, 1], (30, 4)) * [offset, offset, odd_offset, odd_offset])[person]
+    z = (
+        truth * rng.normal(1, 0.1, (30, 4))[person]
+        + (rng.normal(0, 0.4, (30, 4)) * [1, 1, 0, 0])[person]
+    )
+    aligned = np.asarray(kind(4)(np.float32(z * [9, 1, 5, 0.5]), person))
+    return truth, z, aligned
+
+
+def unexplained(truth, features):
+    """The share of the truth's variance that no linear head gets from these features."""
+    inputs = np.c_[features, np.ones(len(features))]
+    return (truth - inputs @ np.linalg.lstsq(inputs, truth)[0]).var(0).sum() / truth.var(0).sum()
+
+
+def test_alignment_undoes_looks_where_everyone_looked_everywhere():
+    truth, z, aligned = aligned_people(0)
+    assert unexplained(truth, aligned) < 0.15 * unexplained(truth, z)
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"offset": 1.3}, {"offset": 0, "odd_offset": 0.5}, {"offset": 0, "narrow": 0.2}],
+    ids=str,
+)
+def test_alignment_keeps_where_people_really_looked(how):
+    truth, z, aligned = aligned_people(**how)
+    assert unexplained(truth, aligned) < 1.1 * unexplained(truth, z)
+    whole = aligned_people(**how, kind=alignment.WholeAlignment)[2]
+    assert unexplained(truth, whole) > 3 * unexplained(truth, aligned)
+
+
+def test_look_alikes_are_one_person_in_one_pose_with_or_without_names(real_data, tmp_path):
+    for name in ("0001", "0002", "0003", "0004"):
+        shutil.copytree(real_data / "columbia_eyepair" / name, tmp_path / name)
+    shutil.copy(real_data / "columbia_eyepair" / "eye_corner_locations.csv", tmp_path)
+    build("columbia/band", tmp_path, tmp_path / ".data")
+    dataset = Dataset("columbia/band", tmp_path / ".data")
+    index, rows = dataset.index, np.arange(len(dataset))
+    pose = np.round(np.degrees(index["head_pose"][:, 1]) / 15).astype(int).astype(str)
+    for use_names in (True, False):
+        clusters, _ = grouping.look_alikes(dataset, rows, use_names, 8)
+        kinds = [np.char.add(index["subject"], pose)[own] for own in positions_by_value(clusters)]
+        assert min(map(len, kinds)) >= 8
+        assert sum(np.unique_counts(own).counts.max() for own in kinds) > 0.85 * len(rows)
+
+    # A stare of 200 frames counts about once, and steps of 5 degrees all count.
+    stare = np.r_[rows[:50], np.full(200, 50), rows[51:]]
+    kept = grouping.without_repeats(dataset, stare)
+    assert np.sum(kept == 50) == 1 and len(kept) > 0.95 * len(rows)
+
+
+def test_a_person_with_many_images_does_not_drown_the_others():
+    owners = np.repeat([0, 1, 2], [24, 128, 2048])
+    rows = np.arange(len(owners))
+    sampler = Sampler(rows, 8, 0, owners * 10_000 + rows // 8, 8, owners)
+    epochs = np.stack([sampler[step] for step in range(40 * sampler.per_epoch)]).reshape(40, -1)
+    assert np.bincount(owners[epochs[0]]).tolist() == [24, 128, 512]
+    assert len(np.unique(epochs)) == len(rows)
+
+
+def test_the_schedule_follows_the_data(data_dir, tmp_path):
+    for name, fields, steps in (("few", {"min_steps": 9}, 9), ("many", {"min_steps": 2}, 4)):
+        config = config_for(data__subjects="2,3,4,5", **fields)
+        config.steps, config.epochs = None, 2
+        assert experiment.train_and_evaluate(config, tmp_path / name, data_dir)["step"] == steps
+
+
+def test_a_run_of_format_1_resumes_with_its_loss_and_its_length(data_dir, tmp_path, capsys):
+    config = config_for(
+        method__adaptive=False, method__identity=0.3, method__halves=1.0, checkpoint_every=3
+    )
+    experiment.train_and_evaluate(config, tmp_path / "whole", data_dir)
+    workdir = Workdir(shutil.copytree(tmp_path / "whole", tmp_path / "cut"))
+    fields, run = workdir.read_json("config.json"), workdir.read_json("run.json")
+    del fields["min_steps"], fields["method"]["adaptive"], run["first_format"]
+    workdir.write_json("config.json", fields)
+    workdir.write_json("run.json", run | {"format_version": 1})
+    shutil.rmtree(workdir.checkpoints / "6")
+    config = config_for()
+    config.steps = None
+    experiment.train_and_evaluate(config, workdir.path, data_dir)
+    ours, theirs = (checkpoints.load_method(Workdir(w)) for w in (workdir.path, tmp_path / "whole"))
+    np.testing.assert_equal(arrays.of(ours), arrays.of(theirs))
 
 
 def test_a_feature_slides_the_decoders_iris_linearly():
@@ -175,12 +238,14 @@ def test_it_learns_and_has_the_same_gradients_on_any_mesh(data_dir):
         history.append({name: float(value.total) for name, value in report.scalars.items()})
         if step == 0:
             assert_step_took(gradients, state)
-    first = history[0]
-    terms = first["info_mse"] + first["halves"] + first["turn"] + 0.3 * first["identity"]
-    assert first["loss"] == pytest.approx(terms + 3 * 0.5 * first["align"], rel=1e-5)
+    first, options = history[0], trainer.config.method
+    for step, fade in ((0, 0), (15, 0.5), (40, 1)):
+        terms = sum(options[name] * history[step][name] for name in ("info_mse", "halves", "turn"))
+        expected = terms + options.align * fade * history[step]["align"]
+        assert history[step]["loss"] == pytest.approx(expected, rel=1e-5)
     assert first["loss"] == pytest.approx(output.loss, rel=1e-3)
     assert sum(first[f"gradient_share/{term}"] for term in trainer.method.terms) == pytest.approx(1)
-    for name in ("loss", "turn"):
+    for name in ("halves", "turn"):
         values = [entry[name] for entry in history]
         assert np.mean(values[-10:]) < 0.97 * np.mean(values[:10]), name
 
@@ -264,4 +329,4 @@ def test_it_trains_on_one_subject_with_no_ids(data_dir, tmp_path):
     config = config_for(data__subjects="2", method__by_person=False, batch_size=8)
     assert np.isfinite(experiment.train_and_evaluate(config, tmp_path, data_dir)["error_deg"])
     moments = checkpoints.load_method(Workdir(tmp_path)).alignment.moments[...]
-    assert np.flatnonzero(moments[:, 0, 0]).tolist() == [0]
+    assert np.flatnonzero(moments[:, 0, 0]).tolist() == [1]

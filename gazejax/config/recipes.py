@@ -57,7 +57,7 @@ def gazejax(backbone: str, preset: str) -> ConfigDict:
         "by_person": True,
         "adaptive": True,
         "info_mse": 1.0,
-        "halves": 1.0,
+        "halves": 2.0,
         "turn": 1.0,
         "identity": 0.0,
         "align": 3.0,

@@ -86,8 +86,9 @@ class Scene:
     background: np.ndarray
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Scene":
-        head_pose = np.radians(rng.uniform([-15, -25], [15, 25]))
+    def random(cls, rng: np.random.Generator, turn: tuple[int, int] = (15, 25)) -> "Scene":
+        """The head's pitch and yaw go up to `turn` degrees either way."""
+        head_pose = np.radians(rng.uniform(np.negative(turn), turn))
         return cls(
             gaze=head_pose + np.radians(rng.uniform([-18, -28], [18, 28])),
             head_pose=head_pose,

@@ -1,8 +1,8 @@
-"""gazejax's own method: what differs between pictures of one person, as both eyes show it.
+"""gazejax's own method: what differs between look-alike pictures, as both eyes show it.
 
-Within a group of one person's images, InfoMSE decodes how each image's eyes depart from the
-group's mean, and each half of a face must pick out its other half. One feature follows the head's
-turn, and later all are aligned between people. docs/gazejax.md gives the formulas.
+Within a group of look-alikes, InfoMSE decodes how each image's eyes depart from the group's mean,
+and each half of a face must pick out its other half. One feature follows the head's turn, and later
+all are aligned between clusters of look-alikes.
 """
 
 import jax
@@ -42,8 +42,36 @@ def head_turn(corners: jax.Array) -> jax.Array:
     return ratio * jax.lax.rsqrt(jnp.mean(ratio**2) + 0.03**2)
 
 
+def info_mse_term(decoded: jax.Array, eyes: jax.Array) -> jax.Array:
+    """mean_i -log softmax_j(-|d_i - e_j|^2 / C)[i], with j over the images of i's group.
+
+    d and e are the (groups, K, 2, H, W) decoded and true eyes, less their group's mean. C is the
+    mean of |e|^2, so no dataset needs a value of its own.
+    """
+    decoded, eyes = (x - x.mean(1, keepdims=True) for x in (decoded, eyes))
+    return losses.info_mse_in_groups(decoded, eyes, jnp.square(eyes).sum((2, 3, 4)).mean() + 1e-3)
+
+
+def halves_term(left: jax.Array, right: jax.Array) -> jax.Array:
+    """mean_i -log softmax_j(-|left_i - right_j|^2)[i] within groups, averaged with its converse.
+
+    Both are (groups, K, D) features. What two eyes share is the gaze and the head's pose.
+    """
+    return losses.match_in_groups(left, right)
+
+
+def turn_term(features: jax.Array, corners: jax.Array) -> jax.Array:
+    """mean (last feature - head_turn(corners))^2. Without it, no feature has the head's yaw."""
+    return losses.mse(features[:, -1], head_turn(corners))
+
+
+def align_term(student: jax.Array, aligned: jax.Array) -> jax.Array:
+    """mean |student - aligned|: a second linear head learns `Alignment`'s (N, D) targets."""
+    return jnp.abs(student - aligned).mean()
+
+
 class GazeJax(Method):
-    terms = ("info_mse", "halves", "turn", "identity", "align")
+    terms = ("info_mse", "halves", "turn", "align")
 
     def __init__(self, config: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
         super().__init__(config, face_size, rngs)
@@ -64,7 +92,7 @@ class GazeJax(Method):
         self.alignment = (Alignment if self.balanced else WholeAlignment)(self.encoder.features)
         # Runs of format 1 faded it in as if they all had 600 steps.
         self.steps = (self.options.adaptive and config.steps) or 600
-        # Its own head learns the aligned features, so that they do not chase themselves.
+        # The targets are made from the bottleneck's features, so another head must learn them.
         self.student = layers.Linear(self.encoder.backbone.width, self.encoder.features, rngs)
         self.student.kernel[...] *= 0.2
         self.steps_taken = nnx.Variable(jnp.zeros((), jnp.int32))
@@ -117,30 +145,28 @@ class GazeJax(Method):
         appearance = eyes.mean(1, keepdims=True)
         # The flipped eye moves as the other would in the flipped face.
         decoded = self.decoder(grouped(jnp.stack([z, z * encoder.flip_signs], 1)), appearance)
-        decoded, target = decoded - decoded.mean(1, keepdims=True), eyes - appearance
-        c = jnp.square(target).sum((2, 3, 4)).mean() + 1e-3
-
         aligned = self.alignment(z, batch["person"] * (self.by_person or self.balanced))
         learned = encoder.unflip(self.student(self.for_term("align", pooled))).mean(1)
         left, right = jnp.unstack(estimates("halves"), axis=1)
 
         scalars = {
-            "info_mse": losses.info_mse_in_groups(decoded, target, c),
-            "halves": losses.match_in_groups(grouped(left), grouped(right)),
-            "identity": losses.variance_of_group_means(grouped(features("identity"))),
-            "align": jnp.abs(learned - aligned).mean(),
+            "info_mse": info_mse_term(decoded, eyes),
+            "halves": halves_term(grouped(left), grouped(right)),
+            "align": align_term(learned, aligned),
         }
+        if "eye_corners" in batch:  # Some releases store eye patches in their place.
+            scalars["turn"] = turn_term(features("turn"), batch["eye_corners"])
+        if options.identity:  # Only runs of format 1 have it.
+            scalars["identity"] = losses.variance_of_group_means(grouped(features("identity")))
         fade = jnp.clip(
             (self.steps_taken[...] / self.steps - ALIGN_FROM) / (ALIGN_FULLY - ALIGN_FROM), 0, 1
         )
         self.steps_taken[...] += 1
-        loss = options.align * fade * scalars["align"]
-        loss += sum(options[name] * scalars[name] for name in ("info_mse", "halves", "identity"))
-        if "eye_corners" in batch:  # Some releases store eye patches in their place.
-            scalars["turn"] = losses.mse(features("turn")[:, -1], head_turn(batch["eye_corners"]))
-            loss += options.turn * scalars["turn"]
+        weights = {name: options[name] for name in scalars} | {"align": options.align * fade}
+        loss = jnp.stack([weights[name] * value for name, value in scalars.items()]).sum()
 
         # InfoMSE leaves the decoder's contrast free, so it is matched to the target's to be shown.
+        decoded, target = decoded - decoded.mean(1, keepdims=True), eyes - appearance
         contrast = jnp.sqrt(jnp.mean(target**2) / (jnp.mean(decoded**2) + 1e-12))
         pictures = {
             "view": jnp.concatenate([halves[:, 0], halves[:, 1, :, ::-1]], 2),
