@@ -88,6 +88,16 @@ def test_a_cut_that_copies_from_an_earlier_key_frame_is_sound(tmp_path):
     assert len(video.frame_times(tmp_path / "cut.mp4")) == 20
 
 
+def test_a_file_that_is_cut_off_gives_its_frames_and_then_says_so(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, PICTURE.shape, np.uint8)
+    path = write(tmp_path / "a.avi", "mpeg4", np.arange(60) / 25, picture=noise)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
+    frames = video.frames(path)
+    assert next(frames).number == 0
+    with pytest.raises(GazeError, match="cut short"):
+        list(frames)
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("turns", range(4))
 def test_a_phones_video_comes_upright(turns, mirrored, tmp_path):

@@ -54,7 +54,7 @@ class Frame:
 
 
 def opened(path: Path) -> Any:
-    """The file as a PyAV container. It may not point to other files or to the network."""
+    """The file as a PyAV container. A playlist in it may not point to the network."""
     try:
         container = av.open(f"file:{path}", container_options={"protocol_whitelist": "file"})
     except av.FFmpegError as error:
@@ -96,14 +96,19 @@ def frames(path: Path) -> Iterator[Frame]:
 
 
 def _decoded(container: Any, stream: Any) -> Iterator[Any]:
-    """Frames, with None for each damaged packet."""
+    """Frames, with None for each damaged packet, and for an end that is cut off."""
+    cut_off = False
     try:
-        for packet in container.demux(stream):
-            try:
-                yield from packet.decode()
-            except av.InvalidDataError:
-                yield None
+        for packet in container.demux():
+            cut_off = packet.is_corrupt if packet.size else cut_off
+            if packet.stream.index == stream.index:
+                try:
+                    yield from packet.decode()
+                except av.InvalidDataError:
+                    yield None
     except av.FFmpegError:
+        cut_off = True
+    if cut_off:
         yield None
 
 

@@ -92,7 +92,8 @@ class VideoWriter:
         size = (self._pictures.width, self._pictures.height)
         if image.shape[1::-1] != size:
             image = cv2.resize(image, size)
-        frame = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+        planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8)
+        frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
         self._last_tick = max(round(seconds / _TICK), self._last_tick + 1)
         frame.pts, frame.time_base = self._last_tick, _TICK
         self._file.mux(self._pictures.encode(frame))
