@@ -2,12 +2,13 @@
 
 import json
 
+import cv2
 import native_formats as native
 import numpy as np
 import pytest
 from conftest import tiny_config
 
-from gazejax import cli
+from gazejax import cli, geometry
 from gazejax.data import inspection, views
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader
@@ -49,14 +50,20 @@ def assert_dots_are_mid_patch(dataset, tolerance):
 def test_every_form_gives_the_same_label_colours_and_eyes(writer, source):
     dataset = built(writer(source), source)
     index, (face,) = dataset.index, dataset.images([0])
-    np.testing.assert_allclose(index["gaze"], [native.GAZE], atol=1e-5)
+    true_left, true_right = native.CORNERS.reshape(2, 2, 2).mean(1)
+    # Columbia's crop levels the eyes, and turns the angles by as much.
+    lean = np.arctan2(*(true_right - true_left)[::-1]) if writer is native.columbia else 0
+    turn = cv2.Rodrigues(np.array([0.0, 0, -lean]))[0]
+    gaze, head = geometry.vector_to_angles(
+        geometry.angles_to_vector([native.GAZE, native.HEAD]) @ turn.T
+    )
+    np.testing.assert_allclose(index["gaze"], [gaze], atol=1e-4 if lean else 1e-5)
     if index["has_head_pose"][0]:
-        np.testing.assert_allclose(index["head_pose"], [native.HEAD], atol=1e-5)
+        np.testing.assert_allclose(index["head_pose"], [head], atol=1e-4 if lean else 1e-5)
     assert face.shape == (224, 224, 3)
 
     left, right = np.array(green_dots(face, lambda x, _: (x < 112, x >= 112)))
-    true_left, true_right = native.CORNERS.reshape(2, 2, 2).mean(1)
-    np.testing.assert_allclose(right - left, true_right - true_left, atol=1.5)
+    np.testing.assert_allclose(right - left, turn[:2, :2] @ (true_right - true_left), atol=1.5)
     cheek, true_cheek = (
         np.round(eye + np.array([0, 45])).astype(int) for eye in (right, true_right)
     )

@@ -13,6 +13,7 @@ from gazejax import checkpoints, cli, geometry
 from gazejax.data import splits
 from gazejax.data.dataset import Dataset, Faces
 from gazejax.data.pipeline import Loader
+from gazejax.data_builders.synthetic import render_record
 from gazejax.evaluation import analysis, embedder, features, heads, paper_head, shots
 from gazejax.evaluation.protocol import Protocol, Target
 from gazejax.models import arrays
@@ -127,14 +128,12 @@ def test_semi_supervised_training_takes_whole_training_subjects(gazejax, data_di
 def test_a_cross_dataset_probe_takes_its_labels_from_the_target(
     gazejax, workdir, data_dir, tmp_path
 ):
-    dataset, lines = Dataset("synthetic", data_dir), ["image,pitch_rad,yaw_rad"]
-    for row, face in enumerate(dataset.images(range(60))):
-        path = tmp_path / "faces" / "abc"[row % 3] / f"{row}.png"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(face).save(path)
-        lines.append(
-            "{},{},{}".format(path.relative_to(path.parents[1]), *dataset.index["gaze"][row])
-        )
+    lines = ["image,pitch_rad,yaw_rad"]
+    for row in range(60):  # Other pictures than the run's.
+        record, name = render_record(1000 + row, 32), f"{'abc'[row % 3]}/{row}.png"
+        (tmp_path / "faces" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(record.face).save(tmp_path / "faces" / name)
+        lines.append("{},{},{}".format(name, *record.gaze))
     (tmp_path / "faces" / "labels.csv").write_text("\n".join(lines))
     where = ["--data_dir", tmp_path / "data"]
     gazejax("build", "folder", "--source", tmp_path / "faces", "--size=48", *where)
@@ -162,7 +161,7 @@ def test_figure_3_is_of_test_people_at_the_saved_points(gazejax, workdir, data_d
     method, test = checkpoints.load_method(Workdir(workdir)), np.arange(1, 500, 5)
     batch = Loader(Faces(Dataset("synthetic", data_dir), (32, 32)), ["eyes"])(test)
     error = nnx.jit(lambda m: m.decoder(m.encoder(batch["face"] / 255)) - m.target(batch))(method)
-    assert points[-1]["mse"] == pytest.approx(np.mean(error**2), rel=1e-4)
+    assert points[-1]["mse"] == pytest.approx(float(np.mean(error**2)), rel=1e-4)
     assert points[-1]["error_deg"] == pytest.approx(
         gazejax("probe", "--workdir", workdir)["error_deg"], abs=0.5
     )

@@ -146,11 +146,16 @@ def test_a_person_with_many_images_does_not_drown_the_others():
     assert len(np.unique(epochs)) == len(rows)
 
 
-def test_the_schedule_follows_the_data(data_dir, tmp_path):
-    for name, fields, steps in (("few", {"min_steps": 9}, 9), ("many", {"min_steps": 2}, 4)):
-        config = config_for(data__subjects="2,3,4,5", **fields)
-        config.steps, config.epochs = None, 2
-        assert experiment.train_and_evaluate(config, tmp_path / name, data_dir)["step"] == steps
+@pytest.mark.parametrize(("subjects", "steps"), [("2,3", 3), ("2,3,4,5", 4), ("", 40)])
+def test_the_schedule_follows_the_data(subjects, steps, data_dir, tmp_path, monkeypatch):
+    def stop(config, *_):
+        raise SystemExit(config.steps)
+
+    monkeypatch.setattr(experiment, "Trainer", stop)
+    config = config_for(data__subjects=subjects)
+    config.steps, config.epochs, config.min_steps = None, 2, 3
+    with pytest.raises(SystemExit, match=f"^{steps}$"):
+        experiment.train_and_evaluate(config, tmp_path, data_dir)
 
 
 def test_a_run_of_format_1_resumes_with_its_loss_and_its_length(data_dir, tmp_path, capsys):

@@ -28,8 +28,8 @@ def write(
 ):
     with av.open(str(path), "w") as file:
         stream = file.add_stream(codec, 25)
-        stream.height, stream.width = picture.shape[:2]
-        stream.bit_rate = 1_000_000
+        stream.codec_context.height, stream.codec_context.width = picture.shape[:2]
+        stream.codec_context.bit_rate = 1_000_000
         prepare(stream)
         audio = file.add_stream("mp2", 44100, layout="mono") if sound else None
         for seconds in times:

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shlex
 from pathlib import Path
@@ -9,7 +10,7 @@ from gazejax.config import loading
 from gazejax.data import record
 from gazejax.errors import GazeError
 from gazejax.evaluation.probe import Probe
-from gazejax.sweeps import sweep
+from gazejax.sweeps import beca_tables, swat_tables, sweep
 from gazejax.sweeps.plan import Cell, Run
 
 
@@ -31,9 +32,7 @@ def test_every_run_of_every_table_is_a_valid_config():
 
 
 def test_the_papers_tables_use_the_papers_head_and_starts():
-    of_papers = [
-        c for name, cells in sweep.TABLES.items() for c in cells if name[:4] in ("beca", "swat")
-    ]
+    of_papers = [c for c in itertools.chain(*(beca_tables.TABLES | swat_tables.TABLES).values())]
     assert {cell.probe.head for cell in of_papers} == {"paper"}
     assert not any(cell.run.init for cell in sweep.TABLES["beca11"])
     assert [c.published for c in sweep.TABLES["beca14"] if c.column == "Pretrained"] == [

@@ -8,17 +8,19 @@ import signal
 import jax
 import numpy as np
 import pytest
+import tiny
 from conftest import tiny_config
 from orbax.checkpoint import v1 as ocp
 from processes import weights
 
-from gazejax.data import pipeline
 from gazejax.data.dataset import Dataset
 from gazejax.data_builders.base import Options
 from gazejax.data_builders.build import build
 from gazejax.errors import GazeError
 from gazejax.experiment import run_name, train_and_evaluate
+from gazejax.models import decoders
 from gazejax.training.logs import Logs
+from gazejax.training.step import Trainer
 from gazejax.workdir import Workdir
 
 NAME = "beca_infomse_resnet18"
@@ -80,16 +82,20 @@ def test_pretraining_reads_no_label_and_no_test_subject(
 def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
     data_dir, tmp_path, monkeypatch
 ):
-    row_at, load = pipeline.Sampler.__getitem__, pipeline.Loader.__call__
+    start = Trainer.__init__
 
-    def poisoned(self, rows):
-        batch = load(self, np.abs(rows))
-        return batch | {"eye_corners": batch["eye_corners"] * (np.nan if rows.min() < 0 else 1)}
+    def poisoned(trainer, *arguments):
+        start(trainer, *arguments)
+        take_step = trainer.step
 
-    monkeypatch.setattr(
-        pipeline.Sampler, "__getitem__", lambda s, k: row_at(s, k) * (-1 if k == 3 else 1)
-    )
-    monkeypatch.setattr(pipeline.Loader, "__call__", poisoned)
+        def step(state, batch):
+            if int(state.step) == 3:
+                state.params["encoder.bottleneck.bias"] *= np.nan
+            return take_step(state, batch)
+
+        trainer.step = step
+
+    monkeypatch.setattr(Trainer, "__init__", poisoned)
     with pytest.raises(GazeError, match=r"non-finite at step 4.*of step 2"):
         train_and_evaluate(tiny_config(NAME, checkpoint_every=2), tmp_path, data_dir)
     assert Workdir(tmp_path).steps() == [0, 2]
@@ -143,8 +149,11 @@ def test_a_directory_of_release_0_1_resumes_and_a_newer_format_gets_a_message(
         weights(tmp_path)
 
 
-def test_a_run_of_format_1_resumes_with_the_loss_that_it_had(data_dir, tmp_path, capsys):
+def test_a_run_of_format_1_resumes_with_the_loss_that_it_had(
+    data_dir, tmp_path, capsys, monkeypatch
+):
     """Its short presets had these values, and its config lacked the fields that say so."""
+    monkeypatch.setattr(decoders, "ConvDecoder", tiny.LinearDecoder)
     old = {"beta": 4.0, "c": 200.0, "standardize": True, "equalize": False, "scaled": False}
     config = tiny_config(NAME, checkpoint_every=2, **{f"method__{k}": v for k, v in old.items()})
     train_and_evaluate(config, tmp_path / "whole", data_dir)

@@ -62,9 +62,11 @@ def fit(workdir: Workdir, name: str | None = None, data_dir: str | None = None) 
     embedded = features.Labelled(workdir, loader)(rows)
     odd = heads.odd_half(embedded.shape[1]) if workdir.mirrored else None
     head = heads.fit_gaze(Shots.of(embedded[None], dataset.index["gaze"][rows][None]), "ridge", odd)
+    folder = str(data_root(data_dir or workdir.run["data_dir"]))
     records = {
         "dataset": dataset.name,
-        "data_dir": str(data_root(data_dir or workdir.run["data_dir"])),
+        # Empty for the run's own, which a resumed run may be told has moved.
+        "data_dir": "" if folder == workdir.run["data_dir"] else folder,
         "digest": dataset.digest,
         "source": dataset.metadata.get("source", ""),
     }
@@ -101,9 +103,9 @@ def _is_stale(workdir: Workdir, fitted: Fitted, data_dir: str | None) -> bool:
     """Whether the head's records were rebuilt since. Gone or replaced ones say nothing of it."""
     run = workdir.run
     # A head of format 1 does not name its records. They are taken for the run's own.
-    records = {"dataset": run["dataset"], "data_dir": run["data_dir"]} | fitted.records
+    records = {"dataset": run["dataset"], "data_dir": ""} | fitted.records
     try:
-        dataset = Dataset(records["dataset"], data_dir or records["data_dir"])
+        dataset = Dataset(records["dataset"], data_dir or records["data_dir"] or run["data_dir"])
         if dataset.name == run["dataset"]:
             exposure.check_same_people(workdir, dataset)
         elif dataset.metadata.get("source", "") != records["source"]:

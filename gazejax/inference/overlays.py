@@ -55,11 +55,12 @@ class VideoWriter:
             "libx264", rate, {"preset": "ultrafast", "crf": "25"}
         )
         # The colour format that every player has needs even sides.
-        self._pictures.height, self._pictures.width = (side + side % 2 for side in shape[:2])
-        self._pictures.pix_fmt = "yuv420p"
-        self._pictures.time_base = self._pictures.codec_context.time_base = _TICK
+        self._size = (shape[1] + shape[1] % 2, shape[0] + shape[0] % 2)
+        codec = self._pictures.codec_context
+        (codec.width, codec.height), codec.pix_fmt = self._size, "yuv420p"
+        self._pictures.time_base = codec.time_base = _TICK
         # OpenCV converts by BT.601, and a player would take a large picture for BT.709.
-        self._pictures.codec_context.colorspace = 6
+        codec.colorspace = 6
         self._last_tick = -1
         heard = self._source.streams.best("audio")
         self._sound: Iterator[float] = iter(())
@@ -89,9 +90,8 @@ class VideoWriter:
         self._file.mux(stream.encode())
 
     def write(self, image: np.ndarray, seconds: float) -> None:
-        size = (self._pictures.width, self._pictures.height)
-        if image.shape[1::-1] != size:
-            image = cv2.resize(image, size)
+        if image.shape[1::-1] != self._size:
+            image = cv2.resize(image, self._size)
         planes = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2YUV_I420), np.uint8)
         frame = av.VideoFrame.from_ndarray(planes, "yuv420p")
         self._last_tick = max(round(seconds / _TICK), self._last_tick + 1)

@@ -13,15 +13,16 @@ from ml_collections import ConfigDict
 from gazejax import experiment
 from gazejax.config import defaults, loading
 from gazejax.data import record, splits
-from gazejax.data.dataset import Dataset
+from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError, one_of
 from gazejax.evaluation import scoring
 from gazejax.evaluation.protocol import Protocol, Target
-from gazejax.sweeps import band_table, beca_tables, own_tables, swat_tables
+from gazejax.sweeps import band_table, beca_tables, own_tables, swat_tables, synthetic_table
 from gazejax.sweeps.plan import Cell, Run
 from gazejax.workdir import Workdir
 
 TABLES = beca_tables.TABLES | swat_tables.TABLES | band_table.TABLES | own_tables.TABLES
+TABLES |= synthetic_table.TABLES
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +59,8 @@ class Sweep:
 
     def _built(self, preset: str) -> bool:
         name = defaults.PRESETS[preset]["data.name"]
-        built = record.dataset_path(name, self.data_dir).exists()
+        # Synthetic faces are rendered on first use.
+        built = name == "synthetic" or record.dataset_path(name, self.data_dir).exists()
         if not built:
             self.notes.add(f"{record.full_name(name)} is not built.")
         return built
@@ -67,7 +69,7 @@ class Sweep:
         # ETH-XGaze's one held-out fold stands in for its private test set.
         if data.split not in ("fold", "person") or data.name == "xgaze":
             return [data.fold]
-        present = splits.folds_present(Dataset(data.name, self.data_dir), data)
+        present = splits.folds_present(open_dataset(data.name, self.data_dir), data)
         chosen = [fold for fold in present if self.folds is None or fold in self.folds]
         if not chosen:
             raise GazeError(f"{data.name} has none of the folds {self.folds}, only {present}.")
