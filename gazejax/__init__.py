@@ -1,6 +1,7 @@
 """Self-supervised gaze estimation in JAX and Flax."""
 
 import os
+import warnings
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -11,4 +12,8 @@ def load(workdir: str | os.PathLike[str], data_dir: str | None = None) -> "Model
     """A run's newest checkpoint, with `embed` and `predict`."""
     from gazejax.inference.model import Model  # Here, so that importing gazejax is instant.
 
-    return Model(workdir, data_dir)
+    model = Model(workdir, data_dir)
+    if not model.workdir.finished():
+        step, steps = model.workdir.final_step(), model.workdir.config.steps
+        warnings.warn(f"{workdir} is unfinished: it is at step {step} of {steps}.", stacklevel=2)
+    return model

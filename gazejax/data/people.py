@@ -18,14 +18,16 @@ _OCCASION = re.compile(
 )
 # Words that come before a person's number.
 _TITLE = re.compile(
-    r"[^\W\d]{1,2}|sub|subj|subject|participant|person|user|patient|control|volunteer|(fe)?male"
+    r"[^\W\d]|id|no|pp|vp|pt|hc|sub|subj|subject|participant|person|user|patient|control|volunteer"
+    r"|(fe)?male"
 )
 _DATE = re.compile(r"(?<!\d)(?:(?:19|20)\d\d[-_. ]?\d\d[-_. ]?\d\d|\d\d[-_.]\d\d[-_.]\d{4})(?!\d)")
 
 
 def words(name: str) -> list[str]:
-    """Runs of letters and of digits, without case or leading zeros. "AdaDay01" has three."""
-    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFC", name))
+    """Runs of letters and of digits, without case, accents or leading zeros: three in AdaDay01."""
+    name = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
     found = re.findall(r"\d+|[^\W\d_]+", name.casefold())
     return [word.lstrip("0") or "0" if word.isdecimal() else word for word in found]
 

@@ -42,7 +42,9 @@ def read_picture(
     path = files.inside(source, picture.name) if picture.label else source / picture.name
     image = images.read_image(path)
     if not picture.subject:
-        raise base.Excluded("nothing says who is in them, and their folder has several people")
+        raise base.Excluded(
+            "their folder could hold anyone, and no subject cell or --subject_level says who"
+        )
     if cutter:
         return cutter(image, picture.subject, gaze)
     if corners is not None:
