@@ -61,7 +61,7 @@ class Samples(torch.utils.data.Dataset):
         face = Image.fromarray(self.dataset.images([row])[0])
         if self.options["name"] == "beca":
             views = [to_float(self.colour(face)) for _ in range(2)]
-            corners = self.dataset.index["eye_corners"][row]
+            corners = self.dataset.index["eye_corners"][row].astype(float)
             return views, [eyes(face, corners, self.options["eye_width"])]
         made = [
             swat_view(face, self.options["p"] | {no: 0}, self.colour) for no in ("flip", "sobel")
