@@ -18,7 +18,7 @@ from gazejax.models.vit import ViT
 
 # The paper gives gamma 1 and beta 0.01, but no scale for either term. At these scales, each gives
 # about as much of the gradient at the feature as InfoNCE does.
-MSE_SCALE, INFO_MSE_SCALE = 10.0, 300.0
+MSE_SCALE, INFO_MSE_SCALE = 4.0, 300.0
 # `method.c` is InfoMSE's C for targets of this total variance, which is about the eyes'.
 REFERENCE_VARIANCE = 500.0
 
