@@ -112,6 +112,8 @@ def _is_stale(workdir: Workdir, fitted: Fitted, data_dir: str | None) -> bool:
             return False
     except GazeError:
         return False
+    if not (fitted.records or dataset.index["has_gaze"].any()):
+        return False  # Then it was fitted on others.
     return dataset.digest != records.get("digest", run["dataset_digest"])
 
 
@@ -174,7 +176,8 @@ def load(workdir: Workdir, data_dir: str | None = None) -> Fitted:
         raise GazeError(
             f"{workdir.path} has no gaze head that is up to date. {error}{advice}"
         ) from error
-    if is_new and (workdir.path / FILE).exists():
+    # A head that does not name its records cannot be made again, so it is not written over.
+    if is_new and (workdir.path / FILE).exists() and _read(workdir)[1].records:
         with contextlib.suppress(OSError):  # A read-only work directory fits it each time.
             save(workdir, fitted)
     return fitted
