@@ -8,8 +8,10 @@ from gazejax.sweeps.plan import Cell, Run
 PRESET, SHOTS = "columbia_band", (10, 25, 100)
 _ABLATIONS: dict[str, dict[str, Any]] = {
     "the recipe": {},
-    "without info_mse": {"method.info_mse": 0.0},
-    "without identity and align": {"method.identity": 0.0, "method.align": 0.0},
+    **{
+        f"without {term}": {f"method.{term}": 0.0}
+        for term in ("info_mse", "halves", "turn", "align")
+    },
     "no subject ids": {"method.by_person": False},
     "one subject": {"data.subjects": "2"},
 }
