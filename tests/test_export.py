@@ -38,7 +38,7 @@ def assert_exports_match(model, folder):
 
 def test_a_runs_export_matches_it(pretrained, tmp_path):
     assert_exports_match(gazejax.load(pretrained[0]), tmp_path)
-    with pytest.raises(SystemExit, match=r"choose from \.onnx"):
+    with pytest.raises(SystemExit, match=r"must end in \.onnx"):
         cli.main(["export", f"--workdir={pretrained[0]}", f"--output={tmp_path}/model.pt"])
 
 

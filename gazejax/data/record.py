@@ -30,7 +30,8 @@ class Record:
 
     `eye_corners` holds four (x, y) positions in the face's pixels, from image left to right.
     `eyes` is for releases that have patches but no corners: the image-left one above the other.
-    `cut_from` is the picture that the face came from. Only its fingerprint is stored.
+    `cut_from` is the picture that the face came from. Only its fingerprint is stored. With
+    `is_resized`, the face is that whole picture at another size.
     """
 
     face: np.ndarray
@@ -40,6 +41,7 @@ class Record:
     eye_corners: np.ndarray | None = None
     eyes: np.ndarray | None = None
     cut_from: np.ndarray | None = None
+    is_resized: bool = False
 
 
 def features() -> tfds.features.FeaturesDict:

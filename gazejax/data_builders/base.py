@@ -83,13 +83,20 @@ class ShardExamples:
                 skipped.append({"source": source, "reason": str(error), "corrupt": corrupt})
                 continue
             kept.append({name: np.asarray(value).tolist() for name, value in labels.items()})
-            whole = 0 if example.cut_from is None else fingerprints.exact(example.cut_from)
-            marks.append((fingerprints.coarse(example.face), whole))
+            marks.append(_fingerprints(example))
             sizes.add(example.face.shape[:2])
             digest.update(json.dumps(kept[-1]).encode() + pixels["face"].getvalue())
             yield source, labels | pixels
         notes = {"kept": kept, "skipped": skipped, "sizes": list(sizes), "fingerprints": marks}
         self.notes.write_text(json.dumps(notes | {"digest": digest.hexdigest()}))
+
+
+def _fingerprints(example: Record) -> tuple[int, int]:
+    if example.cut_from is None:
+        return fingerprints.coarse(example.face), 0
+    # Resizing a small face would blur its thumbnail into another.
+    face = example.cut_from if example.is_resized else example.face
+    return fingerprints.coarse(face), fingerprints.exact(example.cut_from)
 
 
 def _write_shard(examples: ShardExamples, path: epath.Path) -> None:

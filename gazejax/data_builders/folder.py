@@ -67,6 +67,7 @@ def read_picture(
         head_pose=head_pose,
         eye_corners=None if corners is None else geometry.transform_points(matrix, corners),
         cut_from=image,
+        is_resized=crop == "face" and image.shape[0] == image.shape[1],
     )
 
 
