@@ -171,7 +171,11 @@ def test_with_no_readable_checkpoint_nothing_is_moved(command, unbroken, tmp_pat
 def test_a_corrupt_shard_is_named_and_no_checkpoint_lost(command, unbroken, data_dir, tmp_path):
     shutil.copytree(data_dir, tmp_path / "data")
     run = shutil.copytree(unbroken, tmp_path / "run")
-    flip_a_bit(next((tmp_path / "data").rglob("*array_record*")))
+    shard = next((tmp_path / "data").rglob("*array_record*"))
+    # In many records: one alone may be a test person's, which training never reads.
+    data = np.fromfile(shard, np.uint8)
+    data[len(data) // 4 : len(data) // 2 : 1000] ^= 1
+    data.tofile(shard)
     with pytest.raises(SystemExit, match=r"records in .* are damaged"):
         cli.main(
             [*command(run, steps=STEPS + 60, checkpoint_every=1000), f"--data_dir={tmp_path}/data"]
