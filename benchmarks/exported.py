@@ -16,10 +16,10 @@ import numpy as np  # noqa: E402
 import onnxruntime  # noqa: E402
 
 import gazejax  # noqa: E402
+from data_builders.base import Options  # noqa: E402
+from data_builders.build import build  # noqa: E402
 from gazejax import experiment  # noqa: E402
 from gazejax.config import loading  # noqa: E402
-from gazejax.data_builders.base import Options  # noqa: E402
-from gazejax.data_builders.build import build  # noqa: E402
 from gazejax.inference import export  # noqa: E402
 
 

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from data_builders import columbia
 from gazejax import geometry
-from gazejax.data_builders import columbia, files, images
 from gazejax.faces import eyes, reading
 from gazejax.inference import geometric
+from gazejax.media import files, images
 
 
 def measure(path, row):

@@ -9,17 +9,17 @@ import argparse
 
 from gazejax.evaluation import figures, scoring
 from gazejax.evaluation.probe import Probe
-from gazejax.evaluation.protocol import Protocol, Target
-from gazejax.workdir import Workdir
+from gazejax.evaluation.protocol import Evaluation, Target
+from gazejax.runs.run import Run
 
 SHOTS = (10, 25, 50, 100, 200)
 
 
 def results(path):
-    protocol = Protocol(Workdir(path), Target())
-    if protocol.workdir.run["supervised"]:
-        return [scoring.by_own_head(protocol)[0]]
-    return [Probe(shots)(protocol) for shots in SHOTS]
+    evaluation = Evaluation(Run.open(path), Target())
+    if evaluation.run.supervised:
+        return [scoring.by_own_head(evaluation)[0]]
+    return [Probe(shots)(evaluation) for shots in SHOTS]
 
 
 def main():

@@ -15,11 +15,11 @@ from flax import nnx
 from peer import methods
 from speed import CONFIGS
 
+from data_builders.synthetic import render_record
 from gazejax.config import loading
 from gazejax.data import colour, transforms, views
-from gazejax.data_builders.synthetic import render_record
 from gazejax.models import arrays, pretrained
-from gazejax.training.mesh import Mesh
+from gazejax.parallel.mesh import Devices
 from gazejax.training.step import Trainer
 
 SIZE, BATCH, TOLERANCE = 64, 16, 1e-3
@@ -54,7 +54,7 @@ def channels_first(*images):
 def differences(name):
     flags = loading.as_flags({"steps": 1, "batch_size": BATCH, "model.precision": "float32"})
     config = loading.load(f"{name}:xgaze", flags)
-    trainer = Trainer(config, (SIZE, SIZE), Mesh(jax.devices()[:1]), 1)
+    trainer = Trainer(config, (SIZE, SIZE), Devices(jax.devices()[:1]), 1)
     state = trainer.init(pretrained.backbone_arrays(trainer.method.encoder, "imagenet"))
     records = [render_record(number, SIZE) for number in range(BATCH)]
     batch = {

@@ -100,9 +100,9 @@ def flops_a_sample(torch, config, size):
 
 
 def run_case(name, args, folder, torch, on_gpu):
+    from data_builders.base import Options
+    from data_builders.build import build
     from gazejax.config import loading
-    from gazejax.data_builders.base import Options
-    from gazejax.data_builders.build import build
 
     (method, size), data = CASES[name], folder / "data"
     batch, steps = (GPU_TURNS if on_gpu else CPU_TURNS)[size]

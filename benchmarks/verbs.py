@@ -20,10 +20,10 @@ import h5py
 import numpy as np
 import psutil
 
+from data_builders.synthetic import render_record
 from gazejax.config.loading import as_flags
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders.synthetic import render_record
-from gazejax.workdir import Workdir
+from gazejax.runs.workdir import Workdir
 
 ROWS = 1000
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import av
 import cv2
 
-from gazejax.faces import video
+from gazejax.media import video
 
 
 def write_clip(path, source, count):

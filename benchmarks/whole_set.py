@@ -11,8 +11,8 @@ import time
 
 import numpy as np
 
-from gazejax.evaluation import heads
-from gazejax.evaluation.shots import BLOCK, Shots
+from gazejax.readout import heads
+from gazejax.readout.shots import BLOCK, Shots
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--head", choices=heads.SOLVERS, default="ridge")

@@ -1,10 +1,38 @@
 """BeCa's fine-tuning on 100 labels: BatchNorm and a linear head on the 16-d feature.
 
 gazejax finetune --config=finetune_beca_few_shot:gaze360 --init=W
+    the paper's schedule, for accelerators; not run
 """
 
-from gazejax.config import finetuning
+from gazejax.config import defaults
 
 
 def get_config(preset="synthetic"):
-    return finetuning.supervised("resnet18", preset, finetuning.BECA_FEW_SHOT)
+    config = defaults.for_preset(preset)
+
+    config.method = {
+        "name": "supervised",
+        "flip": 0.5,
+        "head_by_width": True,
+        "head_norm": True,
+        "jitter": 0.0,
+        "scale": 0.0,
+        "shift": 0.0,
+    }
+
+    config.model.backbone = "resnet18"
+    config.model.weights = "imagenet"
+    config.model.features = 16
+
+    config.batch_size = 28
+    config.epochs = 100
+    config.data.shots = 100
+
+    config.optimizer.name = "adam"
+    config.optimizer.learning_rate = 4e-4
+    config.optimizer.scale_by_batch = False
+    config.optimizer.weight_decay = 0.0
+    config.optimizer.beta2 = 0.999
+    config.optimizer.warmup = 0.05
+    config.optimizer.schedule = "cosine"
+    return defaults.shortened(config)

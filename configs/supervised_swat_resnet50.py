@@ -1,10 +1,38 @@
 """The supervised counterpart of SwAT's fine-tuning: from scratch, for 100 epochs.
 
 gazejax pretrain --config=supervised_swat_resnet50:xgaze
+    100 epochs, for accelerators; not run
 """
 
-from gazejax.config import finetuning
+from gazejax.config import defaults
 
 
 def get_config(preset="synthetic"):
-    return finetuning.supervised("resnet50", preset, finetuning.SWAT_SUPERVISED)
+    config = defaults.for_preset(preset)
+
+    config.method = {
+        "name": "supervised",
+        "flip": 0.5,
+        "head_by_width": True,
+        "head_norm": True,
+        "jitter": 0.0,
+        "scale": 1.0,
+        "shift": 0.0,
+    }
+
+    config.model.backbone = "resnet50"
+    config.model.weights = "none"
+    config.model.features = 0
+
+    config.batch_size = 512
+    config.epochs = 100
+
+    config.optimizer.name = "adam"
+    config.optimizer.learning_rate = 0.01
+    config.optimizer.scale_by_batch = False
+    config.optimizer.weight_decay = 1e-4
+    config.optimizer.beta2 = 0.999
+    config.optimizer.warmup = 0.0
+    config.optimizer.schedule = "drops"
+    config.optimizer.drops = (0.4, 0.8)
+    return defaults.shortened(config)

@@ -11,6 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+# The (height, width) of an eye's patch, and of both, one above the other.
+EYE_SIZE = (36, 60)
+EYES_SIZE = (2 * EYE_SIZE[0], EYE_SIZE[1])
+
 
 def angles_to_vector(angles: ArrayLike) -> np.ndarray:
     """(..., 2) pitch and yaw -> (..., 3) unit vectors that point away from the face."""
@@ -152,6 +156,3 @@ class VirtualCamera:
         # The real camera's distance is unknown, and moves the corners by under 2 pixels in 224.
         offsets = project_head_points(points, head_pose, self.focal_length / self.distance, 1000)
         return self.size / 2 + offsets
-
-    def describe(self, face: FaceModel) -> dict[str, object]:
-        return {"kind": "normalised", "face_model": face.name, **dataclasses.asdict(self)}

@@ -100,7 +100,10 @@ def match_in_groups(first: ArrayLike, second: ArrayLike) -> jax.Array:
 
 
 def variance_of_group_means(z: ArrayLike) -> jax.Array:
-    """The mean square of (groups, K, D) features' group means, less what chance gives K draws."""
+    """The variance between groups of centred (groups, K, D) features: mean(m^2 - s^2 / K).
+
+    m and s^2 are a group's mean and variance. Subtracting s^2 / K makes the estimate unbiased.
+    """
     z = _float32(z)
     return jnp.mean(jnp.square(z.mean(1)) - z.var(1, ddof=1) / z.shape[1])
 

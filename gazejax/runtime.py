@@ -1,8 +1,18 @@
-"""Process-wide settings. The command line makes them; importing gazejax never does."""
+"""Process-wide settings. The command line makes them; importing gazejax never does.
+
+- Compiled programs are cached on disk, and a bucket's listings are not cached.
+- Orbax's logged errors are dropped, since gazejax reports each in one message. Its warnings, and
+  everything that other libraries log, are shown.
+- The garbage collector runs less often.
+- With glibc and no accelerator, freed memory is kept, and the command restarts once with TUNABLES.
+
+docs/speed.md has what the last two gain.
+"""
 
 import ctypes
 import gc
 import importlib.util
+import logging
 import os
 import platform
 import sys
@@ -24,14 +34,17 @@ def _report_unraisable(event: Any) -> None:
         sys.__unraisablehook__(event)
 
 
+def _is_not_orbaxs_error(record: logging.LogRecord) -> bool:
+    return record.levelno < logging.ERROR or "orbax" not in record.pathname
+
+
 def configure() -> None:
     """Call this before JAX is imported."""
     cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.path.join(cache, "gazejax", "compiled"))
     # gcsfs would go on listing a bucket as it was before Orbax, or another host, wrote to it.
     os.environ.setdefault("FSSPEC_GCS", '{"use_listings_cache": false}')
-    # Orbax would log pages of tracebacks for a failure that we report in one message.
-    absl_logging.set_verbosity(absl_logging.FATAL)
+    absl_logging.get_absl_logger().addFilter(_is_not_orbaxs_error)
     sys.unraisablehook = _report_unraisable
     # Tracing makes millions of objects, which the collector would scan again and again.
     gc.set_threshold(100_000, 10, 10)

@@ -1,4 +1,3 @@
-import functools
 import os
 from pathlib import Path
 
@@ -18,13 +17,12 @@ if jax.__version_info__ < (0, 11):
 
 import tiny  # noqa: E402
 
+from data_builders.base import Options  # noqa: E402
+from data_builders.build import build  # noqa: E402
 from gazejax import errors, experiment  # noqa: E402
 from gazejax.config import loading  # noqa: E402
-from gazejax.data_builders.base import Options  # noqa: E402
-from gazejax.data_builders.build import build  # noqa: E402
-from gazejax.evaluation import embedder  # noqa: E402
-from gazejax.models import encoder  # noqa: E402
-from gazejax.training.mesh import Mesh  # noqa: E402
+from gazejax.models import backbones  # noqa: E402
+from gazejax.parallel import mesh  # noqa: E402
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 SHARED_MODELS = SHARED_DATA.with_name("models")
@@ -41,11 +39,9 @@ def small_world(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JAX_COMPILATION_CACHE_DIR", cache)
         patch.setenv("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.3")
-        patch.setitem(encoder.BACKBONES, "tiny", tiny.BACKBONE)
-        patch.setitem(encoder.BACKBONES, "tiny_mirrored", tiny.MIRRORED)
+        patch.setitem(backbones.BACKBONES, "tiny", tiny.BACKBONE)
         patch.setattr(errors, "RETRY_SECONDS", (0, 0, 0))
-        for module in (experiment, embedder):
-            patch.setattr(module, "Mesh", functools.partial(Mesh, jax.devices()[:1]))
+        patch.setattr(mesh, "all_devices", lambda: jax.devices()[:1])
         yield
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import scipy.io
 from PIL import Image
 
+from data_builders import face_renderer
 from gazejax import geometry
-from gazejax.data_builders import face_renderer
 
 GAZE, HEAD = np.radians([10, -15]), np.radians([0, 15])
 VECTOR = -np.array(

@@ -11,9 +11,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gazejax import checkpoints
 from gazejax.models import arrays
-from gazejax.workdir import Workdir
+from gazejax.runs import checkpoints
+from gazejax.runs.checkpoint_folder import CheckpointFolder
+from gazejax.runs.run import Run
+from gazejax.runs.workdir import Workdir
 
 
 class Process(subprocess.Popen):
@@ -56,12 +58,16 @@ def two_hosts(*arguments):
         yield lead, other
 
 
+def steps_in(workdir):
+    return CheckpointFolder(Workdir(workdir)).steps()
+
+
 def newest(workdir):
-    return max(Workdir(workdir).steps(), default=-1)
+    return max(steps_in(workdir), default=-1)
 
 
 def weights(workdir):
-    return arrays.of(checkpoints.load_method(Workdir(workdir)))
+    return arrays.of(checkpoints.load_method(Run.open(workdir)))
 
 
 def assert_close_runs(workdir, reference, tolerance):

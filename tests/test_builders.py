@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from conftest import tiny_config
 
+from data_builders.base import Options
+from data_builders.build import BUILDERS, build
 from gazejax import cli, geometry
 from gazejax.data import inspection, views
-from gazejax.data.dataset import Dataset, Faces
-from gazejax.data.pipeline import Loader
-from gazejax.data_builders.base import Options
-from gazejax.data_builders.build import BUILDERS, build
+from gazejax.data.dataset import Dataset
+from gazejax.data.loader import Faces, Loader
 from gazejax.errors import GazeError
 from gazejax.experiment import train_and_evaluate
 

@@ -5,13 +5,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
 from gazejax import cli
 from gazejax.config import defaults, loading
 from gazejax.errors import GazeError
 from gazejax.methods import base
-from gazejax.training.mesh import Mesh
+from gazejax.parallel.mesh import Devices
 
 
 @pytest.mark.parametrize("path", sorted(loading.SHIPPED.glob("*.py")), ids=lambda path: path.stem)
@@ -19,7 +20,7 @@ def test_a_shipped_config_loads_with_every_preset(path):
     demo = loading.load(path.stem)
     for preset, fields in defaults.PRESETS.items():
         config = loading.load(f"{path.stem}:{preset}")
-        assert config.data.name == fields["data.name"]
+        assert config.data.name == fields["name"]
         assert (config.method, config.model) == (demo.method, demo.model)
     assert base.abstract(loading.load(str(path)), (64, 64)).encoder.features in (
         4,
@@ -90,7 +91,7 @@ def test_the_last_value_of_a_field_wins():
 
 def test_a_batch_must_divide_over_the_mesh():
     with pytest.raises(GazeError, match="12 does not divide over 8 devices"):
-        Mesh().check_batch(12)
+        Devices(jax.devices()).check_batch(12)
 
 
 def test_help_imports_no_jax():

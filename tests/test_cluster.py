@@ -10,15 +10,16 @@ import tiny
 from conftest import tiny_config, tiny_flags
 from processes import Process, assert_close_runs, coordinator
 
-from benchmarks.collectives import collectives, compiled_step
-from gazejax import cli, paths
+from benchmarks.compiled import arrays_in, collectives, traced_step
+from gazejax import cli
 from gazejax.errors import GazeError
+from gazejax.media import paths
 from gazejax.models import decoders
-from gazejax.training.mesh import Mesh
+from gazejax.parallel.mesh import Devices
 from gazejax.training.step import Trainer
 
 RUNS = {
-    "beca_infomse_resnet18": {"mesh__fsdp": 2},
+    "beca_infomse_resnet18": {"mesh__state_shards": 2},
     "swat_resnet50": {"method__hidden": 32, "method__prototypes": 8, "method__only": "rotate"},
     "barlow_twins_resnet18": {"method__hidden": 32},
 }
@@ -52,7 +53,7 @@ def test_two_processes_of_two_devices_match_one_device(data_dir, tmp_path, monke
     monkeypatch.setattr(decoders, "ConvDecoder", tiny.LinearDecoder)
     job = ["--jobs", json.dumps([*commands(tmp_path / "many", data_dir)]), coordinator(), "2"]
     with Process(*job, "0", devices=2) as lead, Process(*job, "1", devices=2) as other:
-        for command in commands(tmp_path / "one", data_dir, mesh__fsdp=1):
+        for command in commands(tmp_path / "one", data_dir, mesh__state_shards=1):
             cli.main(command)
         lead.ends_with(0)
         other.ends_with(0)
@@ -69,15 +70,15 @@ def test_two_processes_of_two_devices_match_one_device(data_dir, tmp_path, monke
     assert "sizes of reads: [8, 128]" in other.text(2)
 
 
-def test_fsdp_splits_weights_and_moments():
-    mesh = Mesh(jax.devices(), fsdp=4)
+def test_state_shards_splits_weights_and_moments():
+    mesh = Devices(jax.devices(), state_shards=4)
     shardings = Trainer(tiny_config("simclr_resnet18"), (32, 32), mesh, 1).shardings
     name = "encoder.backbone.stages.0.0.units.0.conv.kernel"
     for tree in (shardings.params, shardings.optimizer[0].mu, shardings.optimizer[0].nu):
         assert math.prod(tree[name].shard_shape((3, 3, 64, 64))) == 9 * 64 * 16
         assert tree["encoder.bottleneck.bias"].is_fully_replicated
-    with pytest.raises(GazeError, match="fsdp is 3, which does not divide 8"):
-        Mesh(jax.devices(), fsdp=3)
+    with pytest.raises(GazeError, match="state_shards is 3, which does not divide 8"):
+        Devices(jax.devices(), state_shards=3)
 
 
 @pytest.mark.parametrize(
@@ -91,8 +92,8 @@ def test_fsdp_splits_weights_and_moments():
 def test_no_device_gathers_pictures(name, fields, monkeypatch):
     monkeypatch.setattr(decoders, "ConvDecoder", tiny.LinearDecoder)
     config = tiny_config(name, batch_size=64, **fields)
-    program = compiled_step(config, (104, 88), Mesh(jax.devices(), fsdp=2))
-    found = [(kind, shape) for kind, arrays in collectives(program) for _, shape in arrays]
+    program = traced_step(config, (104, 88), Devices(jax.devices(), 2)).lower().compile().as_text()
+    found = [(kind, shape) for kind, types in collectives(program) for _, shape in arrays_in(types)]
     assert {"all-reduce", "all-gather"} <= {kind for kind, _ in found}
     # Whatever else moves is a weight, a feature, or an equal share of each picture's pixels.
     assert max(np.prod(shape) for _, shape in found) < config.batch_size * 72 * 60 * 3 / 4

@@ -1,19 +1,26 @@
 """Synthetic faces, records, splits and the pipeline."""
 
 import json
+import pickle
 import shutil
 import types
 
+import jax
 import numpy as np
 import pytest
 import tensorflow_datasets as tfds
 
+from data_builders import face_renderer
+from data_builders.synthetic import render_record
 from gazejax.config import defaults
 from gazejax.data import pipeline, record, splits
-from gazejax.data.dataset import Dataset, Faces
-from gazejax.data_builders import face_renderer
-from gazejax.data_builders.synthetic import render_record
+from gazejax.data.cache import FaceCache
+from gazejax.data.dataset import Dataset
+from gazejax.data.loader import Faces, Loader
+from gazejax.data.sampler import Sampler
 from gazejax.errors import GazeError
+from gazejax.media import paths
+from gazejax.parallel.mesh import Devices
 
 
 def data(**fields):
@@ -73,22 +80,45 @@ def test_resized_faces_keep_their_corners_and_their_proportions(data_dir):
 def test_a_batch_depends_on_the_seed_and_step_alone(data_dir):
     dataset, rows = Dataset("synthetic", data_dir), np.arange(100, 150)
 
-    def batches(seed, start, cache):
-        loader, sampler = (
-            pipeline.Loader(Faces(dataset, (32, 32), cache), ()),
-            pipeline.Sampler(rows, 16, seed),
-        )
-        with pipeline.prefetch(lambda step: loader(sampler[step]), start, 8) as iterator:
-            return list(iterator)
+    def batches(seed, start, cached_faces=0, workers=0):
+        loader, sampler = Loader(Faces(dataset, (32, 32)), ()), Sampler(rows, 16, seed)
+        loader.faces.cache = FaceCache(rows, (32, 32), cached_faces * (32 * 32 * 3 + 1))
+        with pipeline.batches(sampler, loader, Devices(), slice(start, 8), workers) as iterator:
+            return jax.device_get(list(iterator))
 
-    whole = batches(0, 0, 1e9)
+    whole = batches(0, 0)
     assert whole[0].keys() == {"face"} and whole[0]["face"].dtype == np.uint8
-    np.testing.assert_equal(batches(0, 5, 0), whole[5:])
-    assert np.any(batches(1, 0, 0)[0]["face"] != whole[0]["face"])
+    np.testing.assert_array_equal(whole[7]["face"], dataset.images(Sampler(rows, 16, 0)[7]))
+    np.testing.assert_equal(batches(0, 1, cached_faces=20), whole[1:])
+    np.testing.assert_equal(batches(0, 3, cached_faces=20, workers=2), whole[3:])
+    assert np.any(batches(1, 0)[0]["face"] != whole[0]["face"])
+
+
+def test_the_faces_that_fit_are_decoded_once_by_all_copies_of_a_cache():
+    cache, decoded = FaceCache(np.arange(10, 20), (2, 2), 4 * 13), []
+
+    def decode(rows):
+        decoded.extend(rows)
+        return np.broadcast_to(np.uint8(rows)[:, None, None, None], (len(rows), 2, 2, 3))
+
+    rows = np.array([19, 10, 3, 13, 14])
+    for reader in (cache, pickle.loads(pickle.dumps(cache))):
+        np.testing.assert_array_equal(reader.read(rows, decode)[:, 0, 0, 0], rows)
+    assert decoded == [19, 10, 3, 13, 14, 19, 3, 14]
+
+
+def test_a_buckets_shard_is_copied_to_disk_once(data_dir, tmp_path, monkeypatch):
+    expected = Dataset("synthetic", data_dir).images([7, 400])
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setattr(paths, "is_remote", lambda _: True)
+    bucket = shutil.copytree(data_dir, tmp_path / "bucket")
+    np.testing.assert_equal(Dataset("synthetic", bucket).images([7]), expected[:1])
+    next(bucket.rglob("*array_record*")).unlink()
+    np.testing.assert_equal(Dataset("synthetic", bucket).images([7, 400]), expected)
 
 
 def test_an_epoch_repeats_no_image_and_the_next_is_in_another_order():
-    sampler = pipeline.Sampler(np.arange(50), 16, 0)
+    sampler = Sampler(np.arange(50), 16, 0)
     first, second = (
         np.concatenate([sampler[k] for k in steps]) for steps in ((0, 1, 2), (3, 4, 5))
     )

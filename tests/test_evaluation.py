@@ -9,15 +9,17 @@ from conftest import tiny_flags
 from flax import nnx
 from PIL import Image
 
-from gazejax import checkpoints, cli, geometry
+from data_builders.synthetic import render_record
+from gazejax import cli, geometry
 from gazejax.data import splits
-from gazejax.data.dataset import Dataset, Faces
-from gazejax.data.pipeline import Loader
-from gazejax.data_builders.synthetic import render_record
-from gazejax.evaluation import analysis, embedder, features, heads, paper_head, shots
-from gazejax.evaluation.protocol import Protocol, Target
+from gazejax.data.dataset import Dataset
+from gazejax.data.loader import Faces, Loader
+from gazejax.evaluation import analysis
+from gazejax.evaluation.protocol import Evaluation, Target
 from gazejax.models import arrays
-from gazejax.workdir import Workdir
+from gazejax.readout import embedder, features, heads, paper_head, shots
+from gazejax.runs import checkpoints
+from gazejax.runs.run import Run
 
 
 @pytest.fixture
@@ -55,12 +57,12 @@ def test_a_probe_needs_only_the_work_directory_and_embeds_once(
 @pytest.mark.parametrize("limit", [1000, 100])
 def test_features_are_the_encoders_own_whatever_the_padding(limit, workdir, monkeypatch):
     monkeypatch.setattr(features, "EMBEDDED_WHOLE", limit)
-    protocol = Protocol(Workdir(workdir), Target())
+    evaluation = Evaluation(Run.open(workdir), Target())
     rows = np.array([499, 0, 250, 0])
-    expected = checkpoints.load_method(protocol.workdir).encoder(
-        protocol.loader(rows)["face"] / 255
+    expected = checkpoints.load_method(evaluation.run).encoder(
+        evaluation.loader(rows)["face"] / 255
     )
-    np.testing.assert_allclose(protocol.features(rows), expected, atol=1e-4)
+    np.testing.assert_allclose(evaluation.features(rows), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("flags", [["--fold=2"], ["--split=person", "--fold=3"], ["--split=all"]])
@@ -87,7 +89,7 @@ def test_seen_subjects_pass_from_run_to_run(gazejax, workdir, data_dir, tmp_path
 
     start_from(workdir, tmp_path / "child", data__subjects="3,4")
     child, parent = (
-        checkpoints.load_method(Workdir(w)).encoder for w in (tmp_path / "child", workdir)
+        checkpoints.load_method(Run.open(w)).encoder for w in (tmp_path / "child", workdir)
     )
     np.testing.assert_equal(arrays.of(child), arrays.of(parent))
     with pytest.raises(SystemExit, match="has seen the subjects 0002"):
@@ -102,10 +104,10 @@ def test_finetuning_on_few_labels_uses_the_probes_first_draw(gazejax, workdir, d
     pool = np.flatnonzero(np.arange(500) % 5 != 1)
     assert result["train_subjects"] == dataset.subjects(pool[splits.draw_shots(400, 5, 0)[0]])
     assert (result["head"], result["shots"]) == ("trained", 5)
-    config = Workdir(tuned).config
+    config = Run.open(tuned).config
     assert (config.name, config.model.backbone) == ("finetune_beca_few_shot", "tiny")
 
-    method, test = checkpoints.load_method(Workdir(tuned)), np.arange(1, 500, 5)
+    method, test = checkpoints.load_method(Run.open(tuned)), np.arange(1, 500, 5)
     predicted = method.gaze(method.encoder(np.stack(dataset.images(test)) / 255))
     expected = geometry.angular_error(predicted, dataset.index["gaze"][test]).mean()
     assert gazejax("evaluate", "--workdir", tuned)["error_deg"] == pytest.approx(expected, abs=1e-3)
@@ -158,7 +160,7 @@ def test_figure_3_is_of_test_people_at_the_saved_points(gazejax, workdir, data_d
     points = gazejax("analyze", "--workdir", workdir)["reconstruction_and_gaze"]
     assert [point["step"] for point in points] == [1, 2, 3, 4, 5, 6]
     assert len({point["mse"] for point in points}) == 6
-    method, test = checkpoints.load_method(Workdir(workdir)), np.arange(1, 500, 5)
+    method, test = checkpoints.load_method(Run.open(workdir)), np.arange(1, 500, 5)
     batch = Loader(Faces(Dataset("synthetic", data_dir), (32, 32)), ["eyes"])(test)
     error = nnx.jit(lambda m: m.decoder(m.encoder(batch["face"] / 255)) - m.target(batch))(method)
     assert points[-1]["mse"] == pytest.approx(float(np.mean(error**2)), rel=1e-4)

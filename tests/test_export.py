@@ -1,7 +1,5 @@
 """Exports against the model itself, in the runtimes that they are for."""
 
-import dataclasses
-
 import jax
 import numpy as np
 import onnxruntime
@@ -14,11 +12,15 @@ from ml_collections import ConfigDict
 import gazejax
 from gazejax import cli, geometry
 from gazejax.errors import GazeError
-from gazejax.evaluation.heads import Heads
 from gazejax.inference import export
-from gazejax.models import arrays, vit
+from gazejax.inference.model import Model
+from gazejax.media import crop_kinds
+from gazejax.models import arrays, backbones
 from gazejax.models import pretrained as timm_weights
-from gazejax.models.encoder import BACKBONES, Backbone, Encoder
+from gazejax.models.encoder import Encoder
+from gazejax.readout.embedder import Embedder
+from gazejax.readout.fitted import Fitted
+from gazejax.readout.heads import Heads
 
 RNG = np.random.default_rng(0)
 
@@ -42,26 +44,26 @@ def test_a_runs_export_matches_it(pretrained, tmp_path):
         cli.main(["export", f"--workdir={pretrained[0]}", f"--output={tmp_path}/model.pt"])
 
 
-@pytest.mark.parametrize("backbone", ["vit_tiny", "bottlenecks"])
-def test_other_backbones_grey_input_and_a_vector_head_export(
-    backbone, pretrained, tmp_path, monkeypatch
-):
-    monkeypatch.setitem(BACKBONES, "bottlenecks", Backbone("", depths=(1, 1), bottleneck=True))
-    original = vit.Transformer.__init__
-    monkeypatch.setattr(vit.Transformer, "__init__", lambda self, _, *a: original(self, 2, *a))
-    model = gazejax.load(pretrained[0])
-    fields = ConfigDict(model.workdir.config.model.to_dict() | {"backbone": backbone})
-    model.size = (40, 56)
-    model.encoder = nnx.eval_shape(lambda: Encoder(fields, model.size, nnx.Rngs(0)))
-    model.encoder.eval()
-    model.values = {
+@pytest.mark.parametrize(
+    "build",
+    [
+        backbones.transformer(width=24, depth=2, heads=2, patch=14, layer_scale=True),
+        backbones.resnet((1, 1), bottleneck=True),
+    ],
+    ids=["vit", "bottlenecks"],
+)
+def test_other_backbones_grey_input_and_a_vector_head_export(build, tmp_path, monkeypatch):
+    monkeypatch.setitem(backbones.BACKBONES, "other", backbones.Backbone(build))
+    fields = ConfigDict({"backbone": "other", "features": 16, "input": "face"})
+    embedder = Embedder(fields, (40, 56), grey=True)
+    values = {
         name: np.float32(RNG.normal(name.endswith(("var", "scale")), 0.05, value.shape))
-        for name, value in arrays.of(model.encoder).items()
+        for name, value in arrays.of(embedder.encoder).items()
     }
     # It looks backwards, where arctan alone would be half a turn off.
     head = Heads(RNG.normal(size=(1, 16, 3)) / 10, np.array([[[0.5, 0, 2]]]))
-    model.fitted = dataclasses.replace(model.fitted, head=head, crop={"grey": True})
-    assert_exports_match(model, tmp_path)
+    fitted = Fitted(head, crop_kinds.AsGiven(size=56, grey=True), labels=2)
+    assert_exports_match(Model(embedder, values, lambda: fitted), tmp_path)
 
 
 @pytest.mark.parametrize("backbone", ["resnet18", "vit_tiny"])

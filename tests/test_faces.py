@@ -17,12 +17,12 @@ from test_predict import Spy
 from benchmarks import geometric as benchmark
 from gazejax import cli, geometry
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders import images
 from gazejax.errors import GazeError
-from gazejax.faces import landmarks, model_files, video
+from gazejax.faces import landmarks, model_files
 from gazejax.faces.camera import Camera
 from gazejax.inference.estimator import Estimator
 from gazejax.inference.stream import Stream
+from gazejax.media import crop_kinds, images, video
 
 pytestmark = pytest.mark.usefixtures("face_models")
 PHOTO = "mpiifacegaze/p00/day01/0005.jpg"
@@ -106,7 +106,7 @@ def test_a_model_answers_only_within_what_it_was_fitted_on(real_data):
         "gaze_range": [[-0.17, -0.26], [0.17, 0.26]],
         "head_pose_range": [[0, -0.52], [0, 0.52]],
     }
-    estimator = Estimator(Spy({"kind": "band", "size": 128} | seen), landmarks.detector())
+    estimator = Estimator(Spy(crop_kinds.Band(size=128, **seen)), landmarks.detector())
     statuses = {pan: [estimator(i)[0].status for i in posed(real_data, 0, pan)] for pan in (0, 60)}
     assert statuses[0].count("ok") >= 14 and "ok" not in statuses[60]
     assert statuses[60].count("out_of_range") >= 14

@@ -16,17 +16,21 @@ import numpy as np
 import pytest
 from conftest import tiny_flags
 from etils import epath
-from processes import Process, assert_close_runs, newest, two_hosts, weights
+from processes import Process, assert_close_runs, newest, steps_in, two_hosts, weights
 
-from gazejax import checkpoints, cli, cluster, paths
+from data_builders import base
+from data_builders.build import build
+from gazejax import cli
 from gazejax.data import shards
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders import base
-from gazejax.data_builders.build import build
 from gazejax.errors import GazeError
-from gazejax.training import lock
+from gazejax.media import paths
+from gazejax.parallel import cluster
+from gazejax.runs import checkpoints, lock
+from gazejax.runs.checkpoint_folder import CheckpointFolder
+from gazejax.runs.run import Run
+from gazejax.runs.workdir import Workdir
 from gazejax.training.logs import Logs
-from gazejax.workdir import Workdir
 
 ALL = bool(os.environ.get("ALL_FAULTS"))
 KILLS, STEPS = (20, 240) if ALL else (2, 40)
@@ -84,7 +88,7 @@ def test_kills_and_a_full_disk_end_on_the_same_bits(command, unbroken, tmp_path)
         run.ends_with(1)
     assert f"last good checkpoint, of step {newest(tmp_path)}, is kept" in run.text(2)
     assert "File too large" in run.text(2) and "Traceback" not in run.text(2), run.text(2)
-    assert len(Workdir(tmp_path).steps()) >= 3
+    assert len(steps_in(tmp_path)) >= 3
 
     cli.main(command(tmp_path, checkpoint_every=100))
     np.testing.assert_equal(weights(tmp_path), weights(unbroken))
@@ -165,7 +169,7 @@ def test_with_no_readable_checkpoint_nothing_is_moved(command, unbroken, tmp_pat
         cli.main(command(tmp_path))
     with pytest.raises(GazeError, match="Cannot read the checkpoint"):
         weights(tmp_path)
-    assert Workdir(tmp_path).steps() == Workdir(unbroken).steps()
+    assert steps_in(tmp_path) == steps_in(unbroken)
 
 
 def test_a_corrupt_shard_is_named_and_no_checkpoint_lost(command, unbroken, data_dir, tmp_path):
@@ -207,7 +211,7 @@ def test_as_in_a_bucket_logs_are_written_whole_and_unmarked_checkpoints_ignored(
         (tmp_path / "checkpoints" / str(step)).mkdir(parents=True)
     logs.close()
     (tmp_path / "checkpoints" / "1" / "commit_success.txt").touch()
-    assert len(workdir.metrics()) == 2 and workdir.steps() == [1]
+    assert len(workdir.metrics()) == 2 and CheckpointFolder(workdir).steps() == [1]
 
 
 @pytest.mark.parametrize("failures", [2, 100])
@@ -224,12 +228,12 @@ def test_a_failed_read_costs_no_checkpoint(failures, command, unbroken, tmp_path
     refused = pytest.raises(SystemExit, match=r"(?s)did not answer.*Nothing was changed")
     with refused if failures > 3 else contextlib.nullcontext():
         cli.main(command(tmp_path))
-    assert Workdir(tmp_path).steps() == Workdir(unbroken).steps()
+    assert steps_in(tmp_path) == steps_in(unbroken)
     assert not (tmp_path / "damaged").exists()
 
 
 def test_any_file_of_a_checkpoint_that_is_cut_short_counts_as_damage(unbroken, tmp_path):
-    workdir = Workdir(shutil.copytree(unbroken, tmp_path / "run"))
+    run = Run.open(shutil.copytree(unbroken, tmp_path / "run"))
     like = {"model": weights(unbroken)}
     folder, damaged = tmp_path / "run" / "checkpoints" / str(STEPS), 0
     for file in filter(Path.is_file, [*folder.glob("*"), *folder.glob("model/**/*")]):
@@ -237,7 +241,7 @@ def test_any_file_of_a_checkpoint_that_is_cut_short_counts_as_damage(unbroken, t
         for cut in (whole[: len(whole) // 2], b"", None):
             file.unlink() if cut is None else file.write_bytes(cut)
             try:
-                np.testing.assert_equal(checkpoints.load(workdir, STEPS, like), like)
+                np.testing.assert_equal(checkpoints.load(run, STEPS, ["model"]), like)
             except checkpoints.Damaged:
                 damaged += 1
         file.write_bytes(whole)

@@ -10,12 +10,13 @@ import openpyxl
 import pytest
 from PIL import Image
 
+from data_builders import base
+from data_builders import build as building
 from gazejax.config import defaults
 from gazejax.data import splits
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders import base, images, tables
-from gazejax.data_builders import build as building
 from gazejax.errors import GazeError
+from gazejax.media import images, tables
 
 SMALL = base.Options(size=32)
 FACE = native.FACE[::7, ::7]

@@ -13,25 +13,28 @@ from ml_collections import ConfigDict
 from test_export import assert_exports_match
 
 import gazejax
-from gazejax import checkpoints, experiment, geometry, losses
+from data_builders.build import build
+from gazejax import experiment, geometry, losses, symmetry
 from gazejax.config import loading
 from gazejax.data import grouping, record
-from gazejax.data.dataset import Dataset, Faces
-from gazejax.data.pipeline import Loader, Sampler, person_numbers, positions_by_value
-from gazejax.data_builders.build import build
+from gazejax.data.dataset import Dataset
+from gazejax.data.loader import Faces, Loader
+from gazejax.data.sampler import Sampler, person_numbers, positions_by_value
 from gazejax.errors import GazeError
-from gazejax.evaluation import heads
 from gazejax.evaluation.probe import Probe
-from gazejax.evaluation.protocol import Protocol, Target
-from gazejax.evaluation.shots import Shots
+from gazejax.evaluation.protocol import Evaluation, Target
 from gazejax.methods import alignment, base
 from gazejax.methods import gazejax as method_module
 from gazejax.models import arrays, pretrained
 from gazejax.models.decoders import BlobDecoder
 from gazejax.models.encoder import Encoder
-from gazejax.training.mesh import Mesh
+from gazejax.parallel.mesh import Devices
+from gazejax.readout import heads
+from gazejax.readout.shots import Shots
+from gazejax.runs import checkpoints, finetuning
+from gazejax.runs.run import Run
+from gazejax.runs.workdir import Workdir
 from gazejax.training.step import Trainer
-from gazejax.workdir import Workdir
 
 SIZE = (32, 32)
 
@@ -53,7 +56,7 @@ def test_a_flip_keeps_the_even_features_and_negates_the_odd(width, features):
     encoder.eval()
     images = np.random.default_rng(0).random((3, 24, width, 3), np.float32)
     z, flipped = np.split(nnx.jit(Encoder.__call__)(encoder, np.r_[images, images[:, :, ::-1]]), 2)
-    odd = heads.odd_half(encoder.features)
+    odd = symmetry.is_odd(encoder.features)
     assert np.abs(z[:, odd]).max() > 1e-4
     np.testing.assert_allclose(flipped, np.where(odd, -z, z), atol=1e-6)
 
@@ -168,11 +171,13 @@ def test_a_run_of_format_1_resumes_with_its_loss_and_its_length(data_dir, tmp_pa
     del fields["min_steps"], fields["method"]["adaptive"], run["first_format"]
     workdir.write_json("config.json", fields)
     workdir.write_json("run.json", run | {"format_version": 1})
-    shutil.rmtree(workdir.checkpoints / "6")
+    shutil.rmtree(workdir.path / "checkpoints" / "6")
     config = config_for()
     config.steps = None
     experiment.train_and_evaluate(config, workdir.path, data_dir)
-    ours, theirs = (checkpoints.load_method(Workdir(w)) for w in (workdir.path, tmp_path / "whole"))
+    ours, theirs = (
+        checkpoints.load_method(Run.open(w)) for w in (workdir.path, tmp_path / "whole")
+    )
     np.testing.assert_equal(arrays.of(ours), arrays.of(theirs))
 
 
@@ -215,7 +220,7 @@ def test_a_mirrored_head_reads_left_and_right_from_the_odd_features_alone(wide):
     gaze = rng.uniform([-0.5, -0.5 - 2 * wide], [0.5, 0.5 + 2 * wide], (60, 2))
     x, y, z = geometry.angles_to_vector(gaze).T
     features = np.c_[y, z, x, x * y] if wide else np.c_[gaze[:, 0], z, gaze[:, 1], x * y]
-    head = heads.fit_gaze(Shots.of(features[None, :8], gaze[None, :8]), "ridge", heads.odd_half(4))
+    head = heads.fit_gaze(Shots.of(features[None, :8], gaze[None, :8]), "ridge", symmetry.is_odd(4))
     assert geometry.angular_error(head.gaze(features), gaze).mean() < 0.2
     used = np.abs(head.weights[0]) > 1e-9
     sideways = 0 if wide else 1
@@ -223,18 +228,18 @@ def test_a_mirrored_head_reads_left_and_right_from_the_odd_features_alone(wide):
 
 
 def test_a_mirrored_probe_gives_each_head_angle_to_its_own_gaze_angle(run):
-    protocol = Protocol(Workdir(run[0]), Target())
-    protocol.dataset.index["head_pose"] = protocol.dataset.index["gaze"]
-    assert Probe(head_pose=True)(protocol)["error_deg"] < 0.1
+    evaluation = Evaluation(Run.open(run[0]), Target())
+    evaluation.dataset.index["head_pose"] = evaluation.dataset.index["gaze"]
+    assert Probe(head_pose=True)(evaluation)["error_deg"] < 0.1
 
 
 def test_it_learns_and_has_the_same_gradients_on_any_mesh(data_dir):
     dataset = Dataset("synthetic", data_dir)
-    trainer = Trainer(config_for(steps=60), SIZE, Mesh(jax.devices()[:1]), 1)
+    trainer = Trainer(config_for(steps=60), SIZE, Devices(jax.devices()[:1]), 1)
     loader = Loader(Faces(dataset, SIZE), trainer.method.needs)
     sampler = Sampler(np.arange(500), 16, 0, dataset.index["subject"], 8)
     assert loader(sampler[0]).keys() == {"face", "eye_corners", "person"}
-    state, wide = trainer.init({}), Mesh(jax.devices())
+    state, wide = trainer.init({}), Devices(jax.devices())
     placed = jax.device_put(state, wide.replicated), wide.shard(loader(sampler[0]))
     gradients, (output, _) = jax.device_get(jax.jit(trainer.gradients)(*placed))
     history = []
@@ -264,7 +269,7 @@ def test_scrambled_labels_give_the_same_weights(run, data_dir, tmp_path):
     np.savez(path, **index)
     result = experiment.train_and_evaluate(config_for(), tmp_path / "scrambled", copy)
     assert result["error_deg"] != run[1]["error_deg"]
-    ours, theirs = (checkpoints.load_method(Workdir(w)) for w in (run[0], tmp_path / "scrambled"))
+    ours, theirs = (checkpoints.load_method(Run.open(w)) for w in (run[0], tmp_path / "scrambled"))
     np.testing.assert_equal(arrays.of(ours), arrays.of(theirs))
 
 
@@ -281,10 +286,10 @@ def test_a_run_predicts_and_exports_with_its_symmetry(run, data_dir, tmp_path):
 
 def test_finetuning_keeps_the_mirrored_backbone(run, data_dir, tmp_path):
     flags = ["--config.steps=0", "--config.data.shots=10"]
-    config = loading.load_finetuning("gazejax_resnet18", flags, str(run[0]))
+    config = finetuning.load("gazejax_resnet18", flags, str(run[0]))
     assert (config.model.backbone, config.model.features) == ("tiny_mirrored", 4)
     experiment.train_and_evaluate(config, tmp_path, data_dir)
-    parent, child = (checkpoints.load_method(Workdir(w)).encoder for w in (run[0], tmp_path))
+    parent, child = (checkpoints.load_method(Run.open(w)).encoder for w in (run[0], tmp_path))
     np.testing.assert_equal(arrays.of(child), arrays.of(parent))
 
 
@@ -333,5 +338,5 @@ def test_what_cannot_work_is_refused(fields, message, data_dir, tmp_path):
 def test_it_trains_on_one_subject_with_no_ids(data_dir, tmp_path):
     config = config_for(data__subjects="2", method__by_person=False, batch_size=8)
     assert np.isfinite(experiment.train_and_evaluate(config, tmp_path, data_dir)["error_deg"])
-    moments = checkpoints.load_method(Workdir(tmp_path)).alignment.moments[...]
+    moments = checkpoints.load_method(Run.open(tmp_path)).alignment.moments[...]
     assert np.flatnonzero(moments[:, 0, 0]).tolist() == [1]

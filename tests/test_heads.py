@@ -6,8 +6,8 @@ import scipy.optimize
 from sklearn.linear_model import RidgeCV
 
 from gazejax import geometry
-from gazejax.evaluation import heads, paper_head
-from gazejax.evaluation.shots import BLOCK, Shots
+from gazejax.readout import heads, paper_head
+from gazejax.readout.shots import BLOCK, Shots
 
 
 def problem(shots, width, draws=3):

@@ -13,9 +13,10 @@ import gazejax
 from gazejax import cli, geometry
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
-from gazejax.evaluation import calibration, heads, selection
-from gazejax.evaluation.calibration import Calibration
+from gazejax.evaluation import calibration, selection
 from gazejax.inference import personal
+from gazejax.readout import heads
+from gazejax.readout.calibration import Calibration
 
 
 @pytest.fixture

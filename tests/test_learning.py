@@ -8,12 +8,12 @@ import pytest
 import tiny
 from conftest import tiny_config
 
+from data_builders import face_renderer
 from gazejax import geometry
-from gazejax.data.pipeline import Sampler
-from gazejax.data_builders import face_renderer
+from gazejax.data.sampler import Sampler
 from gazejax.evaluation import online
 from gazejax.models import arrays, decoders
-from gazejax.training.mesh import Mesh
+from gazejax.parallel.mesh import Devices
 from gazejax.training.step import Trainer
 
 SIZE, STEPS = (16, 32), 150
@@ -45,7 +45,7 @@ def bands():
 
 def error_after_pretraining(config, images, gaze):
     """The error on unseen people, as a share of a constant answer's."""
-    trainer = Trainer(config, SIZE, Mesh(jax.devices()[:1]), 1)
+    trainer = Trainer(config, SIZE, Devices(jax.devices()[:1]), 1)
     method, state = trainer.method, trainer.init({})
     people = images["person"][TRAIN] if method.by_person else None
     sampler = Sampler(TRAIN, config.batch_size, 0, people, method.group)

@@ -10,12 +10,11 @@ import pytest
 import scipy.io
 from PIL import Image
 
-from gazejax.data_builders import images
 from gazejax.errors import GazeError
-from gazejax.faces import video
 from gazejax.faces.camera import Camera
 from gazejax.inference import overlays, predict
 from gazejax.inference.smoothing import Smoother
+from gazejax.media import images, video
 
 TIMES = [0, 0.04, 0.08, 0.4, 0.44, 0.48, 1.0, 1.04]
 # Its four quarters tell every turn and flip apart.

@@ -1,5 +1,7 @@
 """Each method against its formula, on 1 and 8 devices, and learning on synthetic faces."""
 
+import dataclasses
+
 import cv2
 import jax
 import jax.numpy as jnp
@@ -10,17 +12,18 @@ import scipy.stats
 import tiny
 from conftest import assert_step_took, tiny_config
 
+from data_builders.synthetic import render_record
 from gazejax.config import loading
 from gazejax.data import transforms, views
-from gazejax.data.dataset import Dataset, Faces
-from gazejax.data.pipeline import Loader, Sampler
-from gazejax.data_builders.synthetic import render_record
+from gazejax.data.dataset import Dataset
+from gazejax.data.loader import Faces, Loader
+from gazejax.data.sampler import Sampler
 from gazejax.methods import base, beca, equivariant, peclr
 from gazejax.models import arrays, decoders, layers, vit
 from gazejax.models.encoder import Encoder
 from gazejax.models.heads import Projector
+from gazejax.parallel.mesh import Devices
 from gazejax.training import shares
-from gazejax.training.mesh import Mesh
 from gazejax.training.step import Trainer
 
 SIZE = (32, 32)
@@ -49,12 +52,16 @@ METHODS = {
 @pytest.fixture(autouse=True)
 def shallow_transformers(monkeypatch):
     original = vit.Transformer.__init__
-    monkeypatch.setattr(vit.Transformer, "__init__", lambda self, _, *a: original(self, 1, *a))
+    monkeypatch.setattr(
+        vit.Transformer,
+        "__init__",
+        lambda self, shape, *a: original(self, dataclasses.replace(shape, depth=1), *a),
+    )
 
 
 def start(name, data_dir, devices=1, per_epoch=1, **fields):
     config = tiny_config(name, **METHODS[name] | {"steps": 60} | fields)
-    trainer = Trainer(config, SIZE, Mesh(jax.devices()[:devices]), per_epoch)
+    trainer = Trainer(config, SIZE, Devices(jax.devices()[:devices]), per_epoch)
     loader = Loader(Faces(Dataset("synthetic", data_dir), SIZE), trainer.method.needs)
     sampler = Sampler(np.arange(500), config.batch_size, 0)
     return trainer, lambda step: loader(sampler[step])
@@ -176,7 +183,7 @@ def test_a_method_follows_its_formula_on_any_mesh_and_learns(name, data_dir, mon
     expected = formula(options, jax.device_get(state.params), batch, seen, output)
     assert output.loss == pytest.approx(expected, rel=2e-4)
 
-    wide = Mesh(jax.devices())
+    wide = Devices(jax.devices())
     on_eight = jax.jit(trainer.gradients)(jax.device_put(state, wide.replicated), wide.shard(batch))
     gradients, (output, _) = jax.device_get(on_eight)
     history = []
@@ -195,7 +202,7 @@ def test_resnet18_has_the_same_gradients_and_statistics_on_1_and_8_devices(data_
     trainer, batch_at = start("beca_infomse_resnet18", data_dir, model__backbone="resnet18")
     state, results = trainer.init({}), []
     for devices in (1, 8):
-        mesh = Mesh(jax.devices()[:devices])
+        mesh = Devices(jax.devices()[:devices])
         placed = jax.device_put(state, mesh.replicated), mesh.shard(batch_at(0))
         gradients, (output, statistics) = jax.jit(trainer.gradients)(*placed)
         results.append(jax.device_get((output.loss, statistics, gradients)))
@@ -299,7 +306,7 @@ def test_the_decoding_loss_ignores_the_targets_size_and_contrast(name):
     ],
 )
 def test_the_papers_weights_act_and_an_inert_term_is_named(name, fields, inert, data_dir):
-    trainer = Trainer(tiny_config(name, **fields), SIZE, Mesh(jax.devices()[:1]), 1)
+    trainer = Trainer(tiny_config(name, **fields), SIZE, Devices(jax.devices()[:1]), 1)
     batch = Loader(Faces(Dataset("synthetic", data_dir), SIZE), ["eyes"])(np.arange(16))
     output = jax.jit(lambda *a: trainer.gradients(*a)[1][0])(trainer.init({}), batch)
     scalars = jax.tree.map(float, output.scalars)

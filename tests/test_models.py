@@ -9,7 +9,7 @@ from flax import nnx
 from ml_collections import ConfigDict
 
 from gazejax.errors import GazeError
-from gazejax.models import arrays, cpu_kernels, decoders, layers, pretrained
+from gazejax.models import arrays, decoders, kernels, layers, pooling, pretrained
 from gazejax.models.encoder import Encoder
 
 
@@ -18,9 +18,8 @@ def abstract_encoder(backbone, size):
     return nnx.eval_shape(lambda: Encoder(model, size, nnx.Rngs(0)))
 
 
-@pytest.mark.parametrize("size", timm_reference.SIZES)
-@pytest.mark.parametrize("backbone", timm_reference.MODELS)
-def test_features_match_timm(backbone, size):
+@pytest.mark.parametrize(("backbone", "size"), timm_reference.CASES)
+def test_features_match_pytorchs(backbone, size):
     encoder = abstract_encoder(backbone, size)
     try:
         values = pretrained.backbone_arrays(encoder, "imagenet")
@@ -76,20 +75,23 @@ def assert_same_with_gradients(ours, reference, *inputs):
         ((5, 6, 4), 1, 2),
     ],
 )
-def test_the_cpu_convolution_is_the_accelerators(shape, size, stride, monkeypatch):
-    monkeypatch.setattr(layers, "on_cpu", lambda: False)
+def test_the_cpu_convolution_is_xlas(shape, size, stride):
+    def convolve(x, kernel):
+        layer = layers.conv(shape[2], 6, nnx.Rngs(0), size=size, stride=stride)
+        layer.kernel[...] = kernel
+        return layer(x)
+
     rng = np.random.default_rng(0)
     x, kernel = (np.float32(rng.normal(size=s)) for s in ((2, *shape), (size, size, shape[2], 6)))
-    assert_same_with_gradients(
-        lambda *a: cpu_kernels.conv(*a, stride), lambda *a: layers.conv(*a, stride), x, kernel
-    )
+    portable = kernels.compiling_for(kernels.PORTABLE)(convolve)
+    assert_same_with_gradients(convolve, portable, x, kernel)
 
 
 @pytest.mark.parametrize("shape", [(8, 6), (7, 9)])
-def test_the_cpu_pooling_is_the_accelerators_even_with_ties(shape, monkeypatch):
-    monkeypatch.setattr(layers, "on_cpu", lambda: False)
+def test_our_pooling_is_xlas_even_with_ties(shape):
     x = np.float32(np.random.default_rng(0).integers(-3, 1, (2, *shape, 3)))
-    assert_same_with_gradients(cpu_kernels.max_pool, layers.max_pool, x)
+    portable = kernels.compiling_for(kernels.PORTABLE)(kernels.max_pool)
+    assert_same_with_gradients(pooling.max_pool, portable, x)
 
 
 @pytest.mark.parametrize("size", [(5, 8), (6, 7)])
@@ -118,5 +120,5 @@ def test_the_convolutional_decoder_has_seven_blocks_and_its_stated_size():
 
 
 def test_convolutions_from_scratch_take_kaimings_initialisation():
-    kernel = layers.Conv(32, 128, 3, 1, nnx.Rngs(0)).kernel[...]
+    kernel = layers.conv(32, 128, nnx.Rngs(0), size=3).kernel[...]
     assert float(kernel.std()) == pytest.approx((2 / (9 * 128)) ** 0.5, rel=0.02)

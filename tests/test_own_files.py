@@ -14,11 +14,10 @@ from conftest import tiny_flags
 from PIL import Image
 
 from gazejax import cli
-from gazejax.data_builders import images
 from gazejax.errors import GazeError
 from gazejax.evaluation.protocol import interval_over_people, summary
-from gazejax.faces import video
-from gazejax.workdir import Workdir
+from gazejax.media import images, video
+from gazejax.runs.workdir import Workdir
 
 RECORDS = "data/synthetic/face/1.0.0"
 

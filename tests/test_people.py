@@ -9,16 +9,16 @@ from conftest import tiny_flags
 from PIL import Image
 
 import gazejax
+from data_builders import folder_subjects
+from data_builders.base import Options
+from data_builders.build import build
+from data_builders.synthetic import PEOPLE, render_record
 from gazejax import cli, geometry
 from gazejax.config import defaults
 from gazejax.data import people, splits
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders import folder_subjects
-from gazejax.data_builders.base import Options
-from gazejax.data_builders.build import build
-from gazejax.data_builders.synthetic import PEOPLE, render_record
 from gazejax.errors import GazeError
-from gazejax.workdir import Workdir
+from gazejax.runs.workdir import Workdir
 
 NAMES = ("ada", "ben", "cy", "dee", "eve", "flo")
 HEADER = "image,pitch_deg,yaw_deg," + ",".join(f"corner{n}_{a}" for n in "1234" for a in "xy")
@@ -156,7 +156,7 @@ def test_labels_in_another_convention_are_refused(change, message, tmp_path):
 
 
 def test_real_irises_follow_their_labels(real_data, tmp_path):
-    from gazejax.data_builders import label_signs
+    from data_builders import label_signs
 
     source = tmp_path / "source"
     for name in ("0001", "0002", "0003"):

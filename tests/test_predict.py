@@ -1,6 +1,7 @@
 """From photos and videos: the crops, the CSV file, and records built the same way."""
 
 import csv
+import dataclasses
 import json
 import shutil
 
@@ -11,21 +12,22 @@ import pytest
 from PIL import Image
 
 import gazejax
+from data_builders import columbia
+from data_builders.base import Options
+from data_builders.build import build
 from gazejax import cli, geometry
 from gazejax.data import record
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders import columbia, images
-from gazejax.data_builders.base import Options
-from gazejax.data_builders.build import build
 from gazejax.errors import GazeError
 from gazejax.faces import crops, landmarks
 from gazejax.faces.camera import Camera
 from gazejax.inference.estimator import Estimator
 from gazejax.inference.model import Model
+from gazejax.media import crop_kinds, images
 
 SHAPE = (240, 320, 3)
 CAMERA = Camera.assumed(SHAPE)
-NORMALISED = geometry.VirtualCamera.of_size(32).describe(geometry.ETH_FACE)
+NORMALISED = crop_kinds.Normalised.usual(32, geometry.ETH_FACE)
 
 
 def projected(face, head, centre):
@@ -88,9 +90,7 @@ def test_a_heads_pose_is_found_from_its_landmarks(face):
         np.testing.assert_allclose(position, centre, atol=0.1)
 
 
-@pytest.mark.parametrize(
-    "recipe", [NORMALISED, {"kind": "band", "size": 128}], ids=["face", "band"]
-)
+@pytest.mark.parametrize("recipe", [NORMALISED, crop_kinds.Band(size=128)], ids=["face", "band"])
 def test_zero_looks_into_the_lens_and_positive_yaw_to_image_left(recipe):
     (gaze,) = Estimator(Spy(recipe), stand_in)(photo())
     eyes_to_lens = -np.array([60, 5, 400]) / np.linalg.norm([60, 5, 400])
@@ -111,7 +111,7 @@ def test_the_builder_and_predict_cut_the_same_crop(name, detector, tmp_path):
     (tmp_path / columbia.CORNERS_FILE).write_text(table)
     build(name, tmp_path, tmp_path / ".data", Options(detect=name.startswith("folder") or None))
     dataset = Dataset(name, tmp_path / ".data")
-    model = Spy(dataset.crop(np.arange(1)))
+    model = Spy(dataset.crop_of(np.arange(1)))
     Estimator(model, lambda _: [seen])(images.read_image(path))
     stored = record.decode_jpeg(record.encode_jpeg(model.shown))
     assert (
@@ -190,7 +190,7 @@ def test_a_calibration_is_read_and_one_for_another_size_refused(tmp_path):
     with pytest.raises(GazeError, match="another size"):
         estimator(np.tile(photo(), (2, 2, 1)))
     with pytest.raises(GazeError, match="--cropped"):
-        Estimator(Spy({"kind": "as_given"}), stand_in)
+        Estimator(Spy(crop_kinds.AsGiven(size=32)), stand_in)
 
 
 def test_load_gives_the_probes_answers_at_any_batch_size(pretrained, data_dir, tmp_path, capsys):
@@ -227,9 +227,9 @@ def test_the_real_frames_crop_and_vector_agree_with_its_annotation(real_data, tm
     person = real_data / "mpiifacegaze" / "p00"
     build("mpiifacegaze", person.parent, tmp_path)
     dataset, image = Dataset("mpiifacegaze", tmp_path), images.read_image(person / "day01/0005.jpg")
-    model = Spy(dataset.crop(np.arange(1)), dataset.index["gaze"][0])
+    model = Spy(dataset.crop_of(np.arange(1)), dataset.index["gaze"][0])
     camera = Camera.read(person / "Calibration" / "Camera.mat")
-    model.crop = {k: v for k, v in model.crop.items() if not k.endswith("_range")}
+    model.crop = dataclasses.replace(model.crop, gaze_range=None, head_pose_range=None)
     (gaze,) = Estimator(model, landmarks.detector(), camera)(image)
     centre, target = np.array((person / "p00.txt").read_text().split()[21:27], float).reshape(2, 3)
     assert (
@@ -257,10 +257,10 @@ def test_a_tilted_head_gives_the_upright_crop_and_its_label_back(degrees, tmp_pa
         0.34 * abs(degrees), rel=0.02
     )
 
-    model = Spy(dataset.crop(np.arange(2)), dataset.index["gaze"][1])
+    model = Spy(dataset.crop_of(np.arange(2)), dataset.index["gaze"][1])
     (gaze,) = Estimator(model, lambda _: seen[1:])(pictures[1])
     np.testing.assert_allclose(np.degrees(gaze.angles), [0, 20], atol=1e-3)
     # A run of release 0.3.0 keeps the crop that it trained on.
-    old = Spy({"kind": "band", "size": 128})
+    old = Spy(crop_kinds.Band(size=128))
     Estimator(old, lambda _: seen[1:])(pictures[1])
     assert np.abs(np.subtract(old.shown, model.shown, dtype=int)).mean() > 20

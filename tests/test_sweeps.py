@@ -11,7 +11,7 @@ from gazejax.data import record
 from gazejax.errors import GazeError
 from gazejax.evaluation.probe import Probe
 from gazejax.sweeps import beca_tables, swat_tables, sweep
-from gazejax.sweeps.plan import Cell, Run
+from gazejax.sweeps.plan import Cell, Training
 
 
 def stand_in(name, data_dir, as_name, root):
@@ -63,8 +63,8 @@ def test_a_sweep_trains_once_and_prints_ours_beside_the_published(
 ):
     fields = {"model.backbone": "tiny", "model.weights": "none", "data.size": (), "steps": 0}
     cells = [
-        Cell("a row", "here", 6.12, Run("simclr_resnet18", "synthetic", fields), Probe()),
-        Cell("a row", "elsewhere", 5.44, Run("simclr_resnet18", "gaze360"), Probe()),
+        Cell("a row", "here", 6.12, Training("simclr_resnet18", "synthetic", fields), Probe()),
+        Cell("a row", "elsewhere", 5.44, Training("simclr_resnet18", "gaze360"), Probe()),
     ]
     started = []
 

@@ -11,33 +11,35 @@ import pytest
 import tiny
 from conftest import tiny_config
 from orbax.checkpoint import v1 as ocp
-from processes import weights
+from processes import steps_in, weights
 
+from data_builders.base import Options
+from data_builders.build import build
 from gazejax.data.dataset import Dataset
-from gazejax.data_builders.base import Options
-from gazejax.data_builders.build import build
 from gazejax.errors import GazeError
-from gazejax.experiment import run_name, train_and_evaluate
+from gazejax.experiment import train_and_evaluate
 from gazejax.models import decoders
+from gazejax.runs.resume import folder_name
+from gazejax.runs.run import Run
+from gazejax.runs.workdir import Workdir
 from gazejax.training.logs import Logs
 from gazejax.training.step import Trainer
-from gazejax.workdir import Workdir
 
 NAME = "beca_infomse_resnet18"
 
 
 def test_a_run_leaves_its_config_logs_and_subjects(pretrained):
     path, result = pretrained
-    workdir = Workdir(path)
-    assert workdir.steps() == [2, 4, 6] and workdir.finished()
-    assert workdir.config.method.name == "beca"
+    run, workdir = Run.open(path), Workdir(path)
+    assert run.checkpoints.steps() == [2, 4, 6] and run.finished()
+    assert run.config.method.name == "beca"
     assert [entry["step"] for entry in workdir.metrics()] == [2, 4, 6]
     assert {"info_nce", "info_mse", "mse", "online_error_deg"} <= workdir.metrics()[-1].keys()
     (events,) = (path / "tensorboard").iterdir()
     assert b"reconstruction" in events.read_bytes() and b"info_mse" in events.read_bytes()
 
     assert result["test_subjects"] == [f"{n:04d}" for n in range(1, 50, 5)]
-    stamped = ocp.checkpointables_metadata(workdir.checkpoints / "6").custom_metadata
+    stamped = ocp.checkpointables_metadata(workdir.path / "checkpoints" / "6").custom_metadata
     assert stamped["seen_subjects"] == {"synthetic": result["train_subjects"]}
     assert not set(result["train_subjects"]) & set(result["test_subjects"])
 
@@ -54,7 +56,7 @@ def test_sigterm_saves_and_the_rerun_ends_on_the_same_bits(
     with monkeypatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setattr(Logs, "write", write_and_signal)
         train_and_evaluate(config, tmp_path, data_dir)
-    assert stop.value.code == 143 and Workdir(tmp_path).steps() == [0, 3]
+    assert stop.value.code == 143 and steps_in(tmp_path) == [0, 3]
     result = train_and_evaluate(config, tmp_path, data_dir)
     np.testing.assert_equal(weights(tmp_path), weights(pretrained[0]))
     assert result["error_deg"] == pretrained[1]["error_deg"]
@@ -98,7 +100,7 @@ def test_a_non_finite_loss_stops_and_keeps_the_last_good_checkpoint(
     monkeypatch.setattr(Trainer, "__init__", poisoned)
     with pytest.raises(GazeError, match=r"non-finite at step 4.*of step 2"):
         train_and_evaluate(tiny_config(NAME, checkpoint_every=2), tmp_path, data_dir)
-    assert Workdir(tmp_path).steps() == [0, 2]
+    assert steps_in(tmp_path) == [0, 2]
     assert all(np.isfinite(value).all() for value in weights(tmp_path).values())
 
 
@@ -131,14 +133,14 @@ def test_a_directory_of_release_0_1_resumes_and_a_newer_format_gets_a_message(
     shutil.copytree(pretrained[0], tmp_path, dirs_exist_ok=True)
     workdir = Workdir(tmp_path)
     workdir.write_json(
-        "config.json", {k: v for k, v in workdir.config.to_dict().items() if k != "mesh"}
+        "config.json", {k: v for k, v in workdir.read_json("config.json").items() if k != "mesh"}
     )
-    shutil.rmtree(workdir.checkpoints / "6")
+    shutil.rmtree(workdir.path / "checkpoints" / "6")
     # That release saved device arrays, and no checksums.
-    parts = jax.device_put(ocp.load_checkpointables(workdir.checkpoints / "4"))
-    stamp = {"seen_subjects": workdir.run["seen_subjects"]}
+    parts = jax.device_put(ocp.load_checkpointables(workdir.path / "checkpoints" / "4"))
+    stamp = {"seen_subjects": Run.open(tmp_path).seen_subjects}
     ocp.save_checkpointables(
-        workdir.checkpoints / "4", parts, overwrite=True, custom_metadata=stamp
+        workdir.path / "checkpoints" / "4", parts, overwrite=True, custom_metadata=stamp
     )
     train_and_evaluate(tiny_config(NAME), tmp_path, data_dir)
     np.testing.assert_equal(weights(tmp_path), weights(pretrained[0]))
@@ -163,7 +165,7 @@ def test_a_run_of_format_1_resumes_with_the_loss_that_it_had(
     del run["first_format"]
     workdir.write_json("config.json", fields)
     workdir.write_json("run.json", run | {"format_version": 1})
-    shutil.rmtree(workdir.checkpoints / "6")
+    shutil.rmtree(workdir.path / "checkpoints" / "6")
 
     train_and_evaluate(tiny_config(NAME), workdir.path, data_dir)
     assert "keeps method.beta=4.0" in capsys.readouterr().out
@@ -171,6 +173,10 @@ def test_a_run_of_format_1_resumes_with_the_loss_that_it_had(
 
 
 def test_the_default_folder_follows_what_is_learned():
-    name = run_name(tiny_config(NAME))
-    assert run_name(tiny_config(NAME, log_every=1)) == name
-    assert run_name(tiny_config(NAME, data__fold=2)) != name != run_name(tiny_config(NAME, steps=0))
+    name = folder_name(tiny_config(NAME))
+    assert folder_name(tiny_config(NAME, log_every=1)) == name
+    assert (
+        folder_name(tiny_config(NAME, data__fold=2))
+        != name
+        != folder_name(tiny_config(NAME, steps=0))
+    )

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from gazejax.config import recipes
+from data_builders.synthetic import render_record
+from gazejax.config import loading
 from gazejax.data import colour, transforms, views
-from gazejax.data_builders.synthetic import render_record
 from gazejax.methods.supervised import mirror
+from gazejax.sweeps.swat_tables import SWAT_ERRORS, SWAV_ERRORS
 
 RECORD = render_record(3, 64)
 PIXELS = RECORD.face[8:56]
@@ -107,11 +108,24 @@ def test_flip_is_for_one_view_and_the_turns_describe_the_views():
         np.testing.assert_allclose(view, transforms.warp(images, turn, jnp.ones(50)), atol=1e-5)
 
 
-def test_soft_assignment_gives_table_ii_from_table_i():
-    order = ["colour", "blur", "noise", "flip", "rotate", "scale", "cutout", "sobel"]
-    swav, swat = map(transforms.soft_assignment, (recipes.SWAV_ERRORS, recipes.SWAT_ERRORS))
-    assert [swav[name] for name in order] == [1.0, 0.7, 0.8, 0.0, 0.4, 0.6, 0.5, 0.9]
-    assert [swat[name] for name in order] == [1.0, 0.5, 0.6, 0.6, 0.4, 0.3, 0.0, 0.8]
+@pytest.mark.parametrize(("name", "errors"), [("swav", SWAV_ERRORS), ("swat", SWAT_ERRORS)])
+def test_the_configs_probabilities_are_the_soft_assignment_of_table_i(name, errors):
+    best, worst = min(errors.values()), max(errors.values())
+    expected = {key: round((worst - error) / (worst - best), 1) for key, error in errors.items()}
+    assert loading.load(f"{name}_resnet50").method.p.to_dict() == expected
+
+
+@pytest.mark.parametrize(("degrees", "tolerance"), [(0, 1e-5), (20, 0.01), (-45, 0.02)])
+def test_a_tpus_warp_is_the_bilinear_one(degrees, tolerance, monkeypatch):
+    y, x, channel = np.indices((40, 48, 3))
+    # It fades towards its edges, where the two differ in how they meet the black.
+    fade = np.sin(np.pi * y / 39) * np.sin(np.pi * x / 47)
+    images = np.float32([fade * (0.5 + 0.5 * np.sin(x / 6 + channel) * np.cos(y / 7))] * 2)
+    turn = transforms.orientation(np.array([False, True]), np.radians([degrees] * 2))
+    arguments = (images, turn, np.float32([0.8, 1.3]), np.float32([[1.5, -2], [0, 3.25]]))
+    expected = transforms.warp(*arguments)
+    monkeypatch.setattr(transforms, "sample_by_gathers", transforms.sample_by_products)
+    np.testing.assert_allclose(transforms.warp(*arguments), expected, atol=tolerance)
 
 
 @pytest.mark.parametrize("shift", [0, 15])

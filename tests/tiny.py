@@ -8,19 +8,19 @@ import sys
 
 from flax import nnx
 
-from gazejax import cli, cluster
-from gazejax.data.dataset import Faces
-from gazejax.models import decoders, encoder, layers
+from gazejax import cli
+from gazejax.data.loader import Faces
+from gazejax.models import backbones, decoders, layers
+from gazejax.parallel import cluster
 
-BACKBONE = encoder.Backbone("", depths=(1,))
-MIRRORED = encoder.Backbone("", depths=(1,), mirrored=True)
+BACKBONE = backbones.Backbone(backbones.resnet((1,)))
 
 
 class LinearDecoder(nnx.Module):
     """Stands in for the convolutional decoder, which takes long to compile."""
 
     def __init__(self, features, size, dtype, rngs):
-        self.size, self.linear = size, layers.Linear(features, size[0] * size[1] * 3, rngs)
+        self.size, self.linear = size, layers.linear(features, size[0] * size[1] * 3, rngs)
 
     def __call__(self, z):
         return nnx.sigmoid(self.linear(z)).reshape(len(z), *self.size, 3)
@@ -36,5 +36,5 @@ def run_jobs(commands, coordinator, count, index):
 
 
 if __name__ == "__main__":
-    encoder.BACKBONES["tiny"], decoders.ConvDecoder = BACKBONE, LinearDecoder
+    backbones.BACKBONES["tiny"], decoders.ConvDecoder = BACKBONE, LinearDecoder
     run_jobs(*sys.argv[2:]) if sys.argv[1] == "--jobs" else cli.main()

@@ -1,1 +1,1 @@
-"""Shared defaults, dataset presets, the recipes of the papers, and the --config flag."""
+"""Every field's default, the dataset presets, and the loading of config files."""

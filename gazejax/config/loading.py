@@ -2,17 +2,15 @@
 
 import difflib
 import math
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import flags
-from flax import traverse_util
 from ml_collections import ConfigDict, config_flags
 
-from gazejax.config import recipes
-from gazejax.data.record import full_name
+from gazejax.config import defaults
 from gazejax.errors import GazeError
-from gazejax.workdir import Workdir
 
 _PACKAGE = Path(__file__).parents[1]
 # A wheel carries the configs inside the package, and a checkout beside it.
@@ -25,7 +23,7 @@ _ABOVE_ZERO = {
     "checkpoint_every",
     "log_every",
     "data.folds",
-    "mesh.fsdp",
+    "mesh.state_shards",
     "probe.every",
     "method.temperature",
     "method.c",
@@ -41,6 +39,8 @@ _LIMITS = {
     "steps": 1_000_000_000,
     "epochs": 1_000_000,
     "snapshots": 100,
+    "steps_per_dispatch": 1000,
+    "data.workers": 256,
     "model.features": 8192,
     "method.hidden": 16_384,
     "method.outputs": 16_384,
@@ -69,77 +69,88 @@ def _parse(arguments: list[str]) -> ConfigDict:
     return holder.value
 
 
-def _last_of_each(overrides: list[str] | tuple[str, ...]) -> list[str]:
+def _last_of_each(overrides: Sequence[str]) -> list[str]:
     """ml-collections would join two values of a tuple field into one."""
     names = [override.partition("=")[0] for override in overrides]
     return [o for i, o in enumerate(overrides) if "=" not in o or names[i] not in names[i + 1 :]]
 
 
-def overridden(overrides: list[str] | tuple[str, ...]) -> set[str]:
+def overridden(overrides: Sequence[str]) -> set[str]:
     """The fields that these flags set."""
     flagged = (flag.partition("=")[0] for flag in overrides if flag.startswith("--config."))
     return {flag.removeprefix("--config.") for flag in flagged}
 
 
-def load(spec: str, overrides: list[str] | tuple[str, ...] = ()) -> ConfigDict:
-    """For example, load("beca_vit_tiny:xgaze", ["--config.data.fold=2"])."""
+def _from_file(spec: str, overrides: Sequence[str] = ()) -> ConfigDict:
     name, colon, preset = spec.partition(":")
     path = _find(name)
-    flag = f"--config={path}{colon}{preset}"
     try:
-        shipped, given = _parse([flag]), overridden(overrides)
-        known = list(traverse_util.flatten_dict(shipped.to_dict(), sep="."))
-        for field in sorted(given - set(known)):
-            close = difflib.get_close_matches(field, known, 1)
-            hint = f" Did you mean {close[0]}?" if close else ""
-            raise GazeError(f"The config has no field {field}.{hint}")
-        config = _parse([flag, *_last_of_each(overrides)])
+        config = _parse([f"--config={path}{colon}{preset}", *_last_of_each(overrides)])
     except (flags.Error, OSError, TypeError) as error:
         cause = error.__cause__ or error.__context__
         raise GazeError(str(cause if isinstance(cause, GazeError) else error)) from error
     config.name = config.name or path.stem
-    _follow_backbone(config, shipped, given)
-    if "epochs" in given and "steps" not in given and config.steps != 0:
+    return config
+
+
+def _check_names(config: ConfigDict, fields: Iterable[str]) -> None:
+    known = list(defaults.flattened(config))
+    for field in sorted(set(fields) - set(known)):
+        close = difflib.get_close_matches(field, known, 1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise GazeError(f"The config has no field {field}.{hint}")
+
+
+def values_of(spec: str, overrides: Sequence[str]) -> dict[str, Any]:
+    """The value that each --config.FIELD=VALUE flag gives its field."""
+    _check_names(_from_file(spec), overridden(overrides))
+    config = _from_file(spec, overrides)
+    return {field: config[field] for field in overridden(overrides)}
+
+
+def load(spec: str, overrides: Sequence[str] = ()) -> ConfigDict:
+    """For example, load("beca_vit_tiny:xgaze", ["--config.data.fold=2"])."""
+    return with_fields(spec, values_of(spec, overrides) if overrides else {})
+
+
+def with_fields(
+    spec: str, fields: Mapping[str, Any], method: ConfigDict | None = None
+) -> ConfigDict:
+    """For example, with_fields("beca_vit_tiny:xgaze", {"data.fold": 2}).
+
+    Fields that go with those given follow them. `method` replaces the file's whole section.
+    """
+    config = _from_file(spec)
+    if method is not None:
+        with config.unlocked():
+            del config["method"]
+            config.method = method
+    _check_names(config, fields)
+    usual_rates = _backbone_rates(config)
+    try:
+        config.update_from_flattened_dict(fields)
+    except TypeError as error:
+        raise GazeError(f"A field has a value of the wrong kind: {error}") from error
+    if config.method.name == "gazejax" and not config.model.backbone.endswith(defaults.MIRRORED):
+        config.model.backbone += defaults.MIRRORED
+    # Where a rate was the file's backbone's usual one, it becomes the new backbone's.
+    for field, rate in _backbone_rates(config).items():
+        was_usual = math.isclose(config[field], usual_rates.get(field, -1))
+        if field not in fields and was_usual:
+            config.update_from_flattened_dict({field: rate})
+    if "epochs" in fields and "steps" not in fields and config.steps != 0:
         config.steps = None
-        config.min_steps = config.min_steps if "min_steps" in given else 0
+        config.min_steps = fields.get("min_steps", 0)
     check(config)
     return config
 
 
-def _follow_backbone(config: ConfigDict, shipped: ConfigDict, given: set[str]) -> None:
-    """Where a rate was the old backbone's usual one, it becomes the new backbone's."""
-    old, new = (recipes.backbone_rates(c) for c in (shipped, config))
-    for field in old.keys() & new.keys():
-        if f"optimizer.{field}" not in given and shipped.optimizer[field] == old[field]:
-            config.optimizer[field] = new[field]
-
-
-def load_finetuning(spec: str, overrides: list[str], init: str | None) -> ConfigDict:
-    """A supervised config that fits the run `init`: its backbone, input and test subjects.
-
-    A pretraining config stands for its own paper's fine-tuning schedule.
-    """
-    given = load(spec)
-    inherited: dict[str, Any] = {"model.backbone": given.model.backbone}
-    if given.method.name != "supervised":
-        name = "finetune_swat" if given.method.name in ("swat", "peclr") else "finetune_beca"
-        if name == "finetune_beca" and load(f"{name}:{given.preset}", overrides).data.shots:
-            name = "finetune_beca_few_shot"
-        spec = f"{name}:{given.preset}"
-        inherited |= {
-            f"data.{field}": value for field, value in given.data.items() if field != "shots"
-        }
-    config = load(spec, as_flags(inherited) + overrides)
-    if init := init or config.init:
-        parent = Workdir(init).config
-        inherited |= {"model.backbone": parent.model.backbone, "model.input": parent.model.input}
-        if config.model.features:
-            inherited["model.features"] = parent.model.features
-        if full_name(parent.data.name) == full_name(config.data.name):
-            shared = ("split", "fold", "folds", "test_split") * (parent.data.split != "none")
-            inherited |= {f"data.{field}": parent.data[field] for field in shared}
-            inherited["data.size"] = tuple(parent.data.size)
-    return load(spec, as_flags(inherited | {"init": init}) + overrides)
+def _backbone_rates(config: ConfigDict) -> dict[str, float]:
+    """The field of the optimiser that goes with the backbone, and its usual value for this one."""
+    backbone = config.model.backbone
+    if config.method.name == "gazejax":
+        return {"optimizer.backbone_share": 1 / 20 if defaults.is_transformer(backbone) else 1 / 6}
+    return {"optimizer.learning_rate": defaults.learning_rate(backbone, config.preset)}
 
 
 def as_flags(fields: dict[str, Any]) -> list[str]:
@@ -147,7 +158,7 @@ def as_flags(fields: dict[str, Any]) -> list[str]:
 
 
 def check(config: ConfigDict) -> None:
-    for field, value in traverse_util.flatten_dict(config.to_dict(), sep=".").items():
+    for field, value in defaults.flattened(config).items():
         if not isinstance(value, int | float):
             continue
         if field in _ABOVE_ZERO and value <= 0:

@@ -11,8 +11,8 @@ from collections.abc import Callable
 import cv2
 import numpy as np
 
-from gazejax.data.dataset import Dataset
-from gazejax.data.pipeline import positions_by_value
+from gazejax.data.dataset import Dataset, blocks
+from gazejax.data.sampler import positions_by_value
 
 # A cluster has about this many images, or fewer if its person would get under FEWEST_CLUSTERS.
 CLUSTER_SIZE, FEWEST_CLUSTERS = 20, 5
@@ -23,8 +23,7 @@ REPEAT_BELOW = 0.1
 
 
 def _described(rows: np.ndarray, describe: Callable[[np.ndarray], list[np.ndarray]]) -> np.ndarray:
-    parts = np.split(rows, range(256, len(rows), 256))
-    return np.concatenate([np.reshape(describe(part), (len(part), -1)) for part in parts])
+    return np.concatenate([np.reshape(describe(part), (len(part), -1)) for part in blocks(rows)])
 
 
 def _thumbnail(image: np.ndarray, width: int, height: int) -> np.ndarray:

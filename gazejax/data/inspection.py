@@ -10,7 +10,7 @@ from matplotlib.patches import Rectangle
 from gazejax import geometry
 from gazejax.data import views
 from gazejax.data.dataset import Dataset
-from gazejax.data.record import EYE_SIZE
+from gazejax.geometry import EYE_SIZE
 
 SHEET_ROWS, SHEET_COLUMNS = 4, 8
 

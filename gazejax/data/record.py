@@ -7,11 +7,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-import tensorflow_datasets as tfds
 from etils import epath
 
-from gazejax import paths
+from gazejax.config.defaults import full_name
 from gazejax.errors import GazeError
+from gazejax.media import paths, stored
 
 FORMAT_VERSION = 1
 TFDS_VERSION = f"{FORMAT_VERSION}.0.0"
@@ -20,8 +20,6 @@ INDEX_FILE = "index.npz"
 
 # Each optional field is stored as zeros beside a false `has_` flag when it is unknown.
 OPTIONAL_SHAPES = {"gaze": (2,), "head_pose": (2,), "eye_corners": (4, 2)}
-EYE_SIZE = (36, 60)
-EYES_SIZE = (2 * EYE_SIZE[0], EYE_SIZE[1])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,23 +40,6 @@ class Record:
     eyes: np.ndarray | None = None
     cut_from: np.ndarray | None = None
     is_resized: bool = False
-
-
-def features() -> tfds.features.FeaturesDict:
-    optional: dict[str, Any] = {}
-    for name, shape in OPTIONAL_SHAPES.items():
-        optional[name] = tfds.features.Tensor(shape=shape, dtype=np.float32)
-        optional[f"has_{name}"] = np.bool_
-    return tfds.features.FeaturesDict(
-        {
-            "face": tfds.features.Image(shape=(None, None, 3), encoding_format="jpeg"),
-            "eyes": tfds.features.Tensor(shape=(), dtype=np.str_),
-            "has_eyes": np.bool_,
-            "subject": tfds.features.Text(),
-            "source": tfds.features.Text(),
-            **optional,
-        }
-    )
 
 
 def labels(record: Record, source: str) -> dict[str, Any]:
@@ -97,10 +78,14 @@ def data_root(data_dir: epath.PathLike | None) -> epath.Path:
     return paths.absolute(root)
 
 
-def full_name(name: str) -> str:
-    """NAME/CROP. A name alone means its `face` crop."""
-    return name if "/" in name else f"{name}/face"
-
-
 def dataset_path(name: str, data_dir: epath.PathLike | None) -> epath.Path:
     return data_root(data_dir) / full_name(name) / TFDS_VERSION
+
+
+def resolved_name(name: str, data_dir: epath.PathLike | None) -> str:
+    """NAME/CROP. A user's own records that exist only as a band need not be called NAME/band."""
+    if "/" not in name and not dataset_path(name, data_dir).exists():
+        file = dataset_path(f"{name}/band", data_dir) / METADATA_FILE
+        if file.exists() and stored.read_json(file).get("people") == "folder":
+            return f"{name}/band"
+    return full_name(name)

@@ -1,21 +1,29 @@
 """Reads rows from a dataset's ArrayRecord shards, with a bounded number of them open."""
 
 import resource
+import shutil
 import threading
 from typing import Any
 
+import filelock
 import numpy as np
 from array_record.python.array_record_module import ArrayRecordReader
 from etils import epath
 
-from gazejax import paths, stored
 from gazejax.errors import GazeError, retried
+from gazejax.media import outputs, paths, stored
+
+# With fewer bytes than this left on the disk, further shards are read from their bucket.
+_KEPT_FREE = 5e9
 
 
 class Shards:
-    """Any number of threads may read at once."""
+    """Any number of threads may read at once. A bucket's shard is copied to this host's disk."""
 
-    def __init__(self, folder: epath.Path, splits: list[str]):
+    def __init__(self, folder: epath.Path, splits: list[str], digest: str):
+        self._copies = (
+            paths.cache_folder() / "records" / digest if paths.is_remote(folder) else None
+        )
         self._files: list[epath.Path] = []
         info = stored.read_json(folder / "dataset_info.json", {"name": str, "splits": list})
         counts = {split["name"]: split["shardLengths"] for split in info["splits"]}
@@ -41,12 +49,26 @@ class Shards:
             records.update(zip(wanted.tolist(), found, strict=True))
         return [records[row] for row in rows.tolist()]
 
+    def _local(self, shard: int) -> str:
+        """A random read of a bucket is a request. One copy replaces every epoch's thousands."""
+        file = self._files[shard]
+        if self._copies is None:
+            return str(file)
+        copy = self._copies / file.name
+        self._copies.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(f"{copy}.lock"):
+            if not copy.exists():
+                if shutil.disk_usage(self._copies).free < _KEPT_FREE:
+                    return str(file)
+                outputs.write(copy, file.read_bytes())
+        return str(copy)
+
     def _read_shard(self, shard: int, positions: list[int]) -> list[bytes]:
         with self._lock:
             reader = self._idle.pop(shard, None)
         if reader is None:
             reader = ArrayRecordReader(
-                str(self._files[shard]), "readahead_buffer_size:0", file_reader_buffer_size=2**15
+                self._local(shard), "readahead_buffer_size:0", file_reader_buffer_size=2**15
             )
             if not reader.ok():
                 reader.close()  # Only this raises the reason.

@@ -13,12 +13,6 @@ BLUR_RADIUS = 6
 NOISE_DEVIATION = 30 / 255
 
 
-def soft_assignment(errors: Mapping[str, float]) -> dict[str, float]:
-    """Probabilities from each transformation's error alone: 1 for the best, 0 for the worst."""
-    best, worst = min(errors.values()), max(errors.values())
-    return {name: round((worst - error) / (worst - best), 1) for name, error in errors.items()}
-
-
 def _filter(images: jax.Array, taps: jax.Array, axis: int) -> jax.Array:
     """Correlates one axis with (N or 1, K) taps. The border is mirrored."""
     radius, length = taps.shape[1] // 2, images.shape[axis]
@@ -74,21 +68,47 @@ def warp(
     `turn` comes from `orientation`. What enters from outside the picture is black.
     """
     height, width = images.shape[1:3]
-
-    def resample(
-        image: jax.Array, turn: jax.Array, scale: jax.Array, shift: jax.Array
-    ) -> jax.Array:
-        x = (jnp.arange(width) - (width - 1) / 2 - shift[0]) / scale
-        y = (jnp.arange(height)[:, None] - (height - 1) / 2 - shift[1]) / scale
-        # An orthogonal matrix's inverse is its transpose.
-        column = turn[0, 0] * x + turn[1, 0] * y + (width - 1) / 2
-        row = turn[0, 1] * x + turn[1, 1] * y + (height - 1) / 2
-        return jax.vmap(lambda c: jax.scipy.ndimage.map_coordinates(c, [row, column], 1), 2, 2)(
-            image
-        )
-
     shift = jnp.zeros((len(images), 2)) if shift is None else shift
-    return jax.vmap(resample)(images, turn, scale, shift)
+    x = per_pixel(1 / scale) * (jnp.arange(width) - (width - 1) / 2 - per_pixel(shift[:, 0]))
+    y = jnp.arange(height)[:, None] - (height - 1) / 2 - per_pixel(shift[:, 1])
+    y = per_pixel(1 / scale) * y
+    # An orthogonal matrix's inverse is its transpose.
+    columns = per_pixel(turn[:, 0, 0]) * x + per_pixel(turn[:, 1, 0]) * y + (width - 1) / 2
+    rows = per_pixel(turn[:, 0, 1]) * x + per_pixel(turn[:, 1, 1]) * y + (height - 1) / 2
+    return jax.lax.platform_dependent(
+        images, rows, columns, tpu=sample_by_products, default=sample_by_gathers
+    )
+
+
+def per_pixel(values: jax.Array) -> jax.Array:
+    return values[:, None, None]
+
+
+def sample_by_gathers(images: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    """Bilinear samples of each image at its (N, H, W) positions."""
+
+    def sample(channel: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+        return jax.scipy.ndimage.map_coordinates(channel, [rows, columns], order=1)
+
+    return jax.vmap(jax.vmap(sample, (2, None, None), 2))(images, rows, columns)
+
+
+def sample_by_products(images: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    """The same for a turn of under 90 degrees, as two matrix products: a TPU gathers slowly.
+
+    Each column of the output is a straight line through the source. The first pass samples every
+    source row where that line crosses it, and the second interpolates between those rows (Catmull
+    and Smith, 1980). With no turn, that is exactly bilinear.
+    """
+
+    def weights(positions: jax.Array, length: int) -> jax.Array:
+        return jnp.maximum(1 - jnp.abs(positions[..., None] - jnp.arange(length)), 0)
+
+    height, width = images.shape[1:3]
+    slope = (columns[:, -1:] - columns[:, :1]) / (rows[:, -1:] - rows[:, :1])
+    crossings = columns[:, :1] + slope * (jnp.arange(height)[:, None] - rows[:, :1])
+    on_lines = jnp.einsum("nrxw,nrwc->nrxc", weights(crossings, width), images)
+    return jnp.einsum("nyxr,nrxc->nyxc", weights(rows, height), on_lines)
 
 
 def random_scale(key: jax.Array, probability: float, count: int) -> jax.Array:

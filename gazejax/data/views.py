@@ -4,8 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from gazejax.data import colour
-from gazejax.data.record import EYE_SIZE
 from gazejax.errors import GazeError
+from gazejax.geometry import EYE_SIZE
 
 Batch = dict[str, jax.Array]
 # A patch's width over the distance between its eye's corners, as in GazeHub's patches.

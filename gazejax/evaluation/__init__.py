@@ -1,1 +1,1 @@
-"""Features, probes, protocols and analysis. All of it reads a work directory."""
+"""Probes, their scores on unseen people, analysis, and the choice of images to label."""

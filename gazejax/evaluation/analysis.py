@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.manifold import TSNE
 
 from gazejax import geometry
-from gazejax.evaluation.protocol import Protocol
-from gazejax.workdir import Workdir
+from gazejax.evaluation.protocol import Evaluation
+from gazejax.runs.run import Run
 
 BIN_DEGREES = 5
 TSNE_POINTS = 600
@@ -21,31 +21,33 @@ def error_by_angle(angles: np.ndarray, errors: np.ndarray) -> dict[str, list[flo
     return {"degrees": centres.tolist(), "error_deg": means.tolist(), "count": counts.tolist()}
 
 
-def tsne(protocol: Protocol, seed: int) -> dict[str, list[Any]]:
+def tsne(evaluation: Evaluation, seed: int) -> dict[str, list[Any]]:
     """A map of some test images' standardised features, with their gaze in degrees."""
-    chosen = np.random.default_rng(seed).permutation(len(protocol.test))[:TSNE_POINTS]
-    rows = protocol.test[chosen]
-    features = protocol.features(rows)
+    chosen = np.random.default_rng(seed).permutation(len(evaluation.test))[:TSNE_POINTS]
+    rows = evaluation.test[chosen]
+    features = evaluation.features(rows)
     if len(rows) < 4 or features.shape[1] < 2 or not features.std(0).any():
         return {"points": [], "gaze_deg": []}
     features = (features - features.mean(0)) / (features.std(0) + 1e-6)
     method = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=seed)
     points = method.fit_transform(features)
-    gaze = np.degrees(protocol.dataset.index["gaze"][rows])
+    gaze = np.degrees(evaluation.dataset.index["gaze"][rows])
     return {"points": points.tolist(), "gaze_deg": gaze.tolist()}
 
 
-def curves(workdir: Workdir) -> dict[str, list[list[float]]]:
-    logged = workdir.metrics()
+def curves(run: Run) -> dict[str, list[list[float]]]:
+    logged = run.workdir.metrics()
     return {
         name: [[entry["step"], entry[name]] for entry in logged if name in entry]
         for name in ("loss", "mse", "online_error_deg")
     }
 
 
-def analyze(protocol: Protocol, result: dict[str, Any], predictions: np.ndarray) -> dict[str, Any]:
+def analyze(
+    evaluation: Evaluation, result: dict[str, Any], predictions: np.ndarray
+) -> dict[str, Any]:
     """A result of `scoring.score` with its breakdowns."""
-    index, test = protocol.dataset.index, protocol.test
+    index, test = evaluation.dataset.index, evaluation.test
     errors = geometry.angular_error(predictions, index["gaze"][test]).mean(0)
     by_angle = {}
     for field in ("gaze", "head_pose"):
@@ -56,6 +58,6 @@ def analyze(protocol: Protocol, result: dict[str, Any], predictions: np.ndarray)
             )
     return result | {
         "error_by_angle": by_angle,
-        "curves": curves(protocol.workdir),
-        "tsne": tsne(protocol, result["seed"]),
+        "curves": curves(evaluation.run),
+        "tsne": tsne(evaluation, result["seed"]),
     }

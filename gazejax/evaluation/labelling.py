@@ -8,31 +8,30 @@ from pathlib import Path
 
 import numpy as np
 
-from gazejax import cluster
-from gazejax.data.dataset import Dataset
-from gazejax.data_builders import tables
+from gazejax.data.dataset import Dataset, blocks
 from gazejax.errors import GazeError
-from gazejax.evaluation import features, selection
-from gazejax.faces.video import VIDEOS
-from gazejax.workdir import Workdir
+from gazejax.evaluation import selection
+from gazejax.media import tables
+from gazejax.media.video import VIDEOS
+from gazejax.parallel import cluster
+from gazejax.readout import features
+from gazejax.runs.run import Run
 
 
 def _stills(dataset: Dataset, rows: np.ndarray) -> Iterator[int]:
     """The rows that a labels.csv can name: all but frames of videos."""
-    for some in np.split(rows, range(256, len(rows), 256)):
+    for some in blocks(rows):
         for row, source in zip(some, dataset.sources(some), strict=True):
             if not re.fullmatch(rf"{VIDEOS} frame \d+", source, re.IGNORECASE):
                 yield row
 
 
-def choose(
-    workdir: Workdir, dataset: Dataset, rows: np.ndarray, count: int, seed: int
-) -> list[str]:
+def choose(run: Run, dataset: Dataset, rows: np.ndarray, count: int, seed: int) -> list[str]:
     """The sources of `count` unlabelled rows, which fill the gaps between the labelled ones.
 
     Where every row has a label, it picks as though none had.
     """
-    loader, index = features.loader_for(workdir, dataset), dataset.index
+    loader, index = features.loader_for(run, dataset), dataset.index
     rows = np.random.default_rng(seed).permutation(loader.usable(rows))
     labelled = index["has_gaze"][rows] & ~index["has_gaze"][rows].all()
     known = rows[labelled][: selection.MOST_PICKS]
@@ -44,7 +43,7 @@ def choose(
             "labelled images and frames of videos are not picked."
         )
     rows = np.concatenate([known, pool])
-    embedded = features.Cache(workdir, loader)(rows)
+    embedded = features.Cache(run, loader)(rows)
     picks = selection.pick(embedded, index["subject"][rows], count, known=len(known))
     return dataset.sources(rows[picks])
 

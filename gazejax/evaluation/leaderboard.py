@@ -4,20 +4,22 @@ from pathlib import Path
 
 import numpy as np
 
-from gazejax import cluster, exposure, outputs
 from gazejax.data import splits
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
-from gazejax.evaluation import features, fitted
-from gazejax.workdir import Workdir
+from gazejax.media import outputs
+from gazejax.parallel import cluster
+from gazejax.readout import features, fitted
+from gazejax.runs import exposure
+from gazejax.runs.run import Run
 
 
-def write(workdir: Workdir, name: str, data_dir: str | None, output: Path) -> int:
+def write(run: Run, name: str, data_dir: str | None, output: Path) -> int:
     """One `pitch,yaw` line a test image, from the run's own head or else a fitted one.
 
     The builder stores the test rows in the leaderboard's order.
     """
-    dataset = Dataset(name, data_dir or workdir.run["data_dir"])
+    dataset = Dataset(name, data_dir or run.data_dir)
     train, test = (np.flatnonzero(dataset.index["split"] == s) for s in ("train", "test"))
     expected = dataset.metadata.get("leaderboard_rows")
     if not expected:
@@ -31,10 +33,10 @@ def write(workdir: Workdir, name: str, data_dir: str | None, output: Path) -> in
             f"The leaderboard wants a line for each of {expected} test images, but the build "
             f"skipped {expected - len(test)}. They are named in {dataset.path}/skipped.json."
         )
-    exposure.refuse_seen(workdir, dataset, splits.Split("the test set", train, test))
-    supervised = workdir.run["supervised"]
-    head = (fitted.own(workdir) if supervised else fitted.fit(workdir, name, data_dir)).head
-    gaze = head.gaze_of(features.Cache(workdir, features.loader_for(workdir, dataset)), test)[0]
+    exposure.refuse_seen(run, dataset, splits.Split("the test set", train, test))
+    supervised = run.supervised
+    head = (fitted.own(run) if supervised else fitted.fit(run, name, data_dir)).head
+    gaze = head.gaze_of(features.Cache(run, features.loader_for(run, dataset)), test)[0]
     if cluster.is_lead():
         with outputs.replacing(output) as partial:
             np.savetxt(partial, gaze, fmt="%.6f", delimiter=",")

@@ -1,44 +1,55 @@
 """A cheap probe during training, for its curve. It reads training subjects only."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gazejax import geometry
+from gazejax import geometry, symmetry
 from gazejax.data import splits
-from gazejax.evaluation import heads
-from gazejax.evaluation.embedder import Embedder
-from gazejax.evaluation.shots import Shots
+from gazejax.data.loader import Loader
+from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
+from gazejax.parallel.mesh import Devices
+from gazejax.readout import heads
+from gazejax.readout.embedder import Embedder
+from gazejax.readout.shots import Shots
+from gazejax.runs.run import Run
 
 IMAGES_A_SIDE = 256
 # Some images' (N, D) features and (N, 2) gaze.
 Side = tuple[np.ndarray, np.ndarray]
 
 
-class OnlineProbe:
-    """Fits on half of the training subjects and scores the other half. Nothing acts on it."""
+def online_probe(
+    run: Run, loader: Loader, rows: np.ndarray, devices: Devices
+) -> Callable[[Arrays], dict[str, float]] | None:
+    """A function from a method's arrays to scalars to log, unless too few rows have labels.
 
-    def __init__(self, embedder: Embedder, sides: list[np.ndarray]):
-        self.embedder, self.sides = embedder, sides
+    It fits on half of the training subjects and scores the other half. Nothing acts on it.
+    """
+    index = loader.dataset.index
+    rows = np.random.default_rng(0).permutation(rows[index["has_gaze"][rows]])
+    half = np.unique(index["subject"][rows], return_inverse=True)[1] % 2
+    halves = [rows[half == which][:IMAGES_A_SIDE] for which in (0, 1)]
+    if min(map(len, halves)) < 10:
+        return None
+    embedder = Embedder(run.config.model, run.face_size, run.crop.grey)
 
-    @classmethod
-    def create(cls, embedder: Embedder, rows: np.ndarray) -> "OnlineProbe | None":
-        """None where too few of these rows have labels."""
-        index = embedder.loader.dataset.index
-        rows = np.random.default_rng(0).permutation(rows[index["has_gaze"][rows]])
-        side = np.unique(index["subject"][rows], return_inverse=True)[1] % 2
-        sides = [rows[side == which][:IMAGES_A_SIDE] for which in (0, 1)]
-        return cls(embedder, sides) if min(map(len, sides)) >= 10 else None
+    def probe(model: Arrays) -> dict[str, float]:
+        values = arrays.within("encoder", model)
+        labelled, scored = (
+            (embedder.of_rows(values, loader, some, devices), index["gaze"][some])
+            for some in halves
+        )
+        return {"online_error_deg": probe_error(labelled, scored, run.mirrored, draws=5)}
 
-    def __call__(self, model: Arrays) -> dict[str, float]:
-        gaze = self.embedder.loader.dataset.index["gaze"]
-        labelled, scored = ((self.embedder(model, rows), gaze[rows]) for rows in self.sides)
-        return {"online_error_deg": probe_error(labelled, scored, self.embedder.mirrored, draws=5)}
+    return probe
 
 
 def probe_error(labelled: Side, scored: Side, mirrored: bool, draws: int) -> float:
     """The error on one side, of ridge heads that are fitted on draws of 100 from the other."""
     features, gaze = labelled
     drawn = splits.draw_shots(len(gaze), min(100, len(gaze)), 0, draws)
-    odd = heads.odd_half(features.shape[1]) if mirrored else None
+    odd = symmetry.is_odd(features.shape[1]) if mirrored else None
     fitted = heads.fit_gaze(Shots.of(features[drawn], gaze[drawn]), "ridge", odd)
     return float(geometry.angular_error(fitted.gaze(scored[0]), scored[1]).mean())

@@ -5,12 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from ml_collections import ConfigDict
 
+from gazejax import symmetry
 from gazejax.data import splits
 from gazejax.errors import GazeError, one_of
-from gazejax.evaluation import heads, selection
-from gazejax.evaluation.protocol import Protocol
-from gazejax.evaluation.shots import BLOCK, Shots
+from gazejax.evaluation import selection
+from gazejax.evaluation.protocol import Evaluation
+from gazejax.readout import heads
+from gazejax.readout.shots import BLOCK, Shots
 
 MOST_DRAWS, MOST_DRAWN = 1000, 20_000_000
 
@@ -38,15 +41,23 @@ class Probe:
                 f"A probe makes at most {MOST_DRAWS:,} draws, of {MOST_DRAWN:,} labels in all."
             )
 
+    @classmethod
+    def of(cls, config: ConfigDict) -> "Probe":
+        """The probe with which a run of this config ends."""
+        return cls(config.probe.shots, config.probe.draws, config.seed, config.probe.head)
+
     def draw(self, pool: int) -> np.ndarray:
         if self.shots == 0:
             return np.arange(pool)[None]
         return splits.draw_shots(pool, self.shots, self.seed, self.draws)
 
-    def _pick(self, protocol: Protocol, pool: np.ndarray) -> np.ndarray:
+    def _pick(self, evaluation: Evaluation, pool: np.ndarray) -> np.ndarray:
         sample = max(min(selection.offered(self.shots), len(pool)), self.shots)
         offered = splits.draw_shots(len(pool), sample, self.seed, self.draws)
-        features, people = protocol.features(pool[offered]), protocol.dataset.index["subject"][pool]
+        features, people = (
+            evaluation.features(pool[offered]),
+            evaluation.dataset.index["subject"][pool],
+        )
         return np.stack(
             [
                 o[selection.pick(z, people[o], self.shots)]
@@ -54,43 +65,45 @@ class Probe:
             ]
         )
 
-    def _solver(self, protocol: Protocol) -> str | heads.Solver:
+    def _solver(self, evaluation: Evaluation) -> str | heads.Solver:
         """With every label, the paper whose method made the run says how its head is trained."""
         if self.head != "paper" or self.shots:
             return self.head
-        from gazejax.evaluation import paper_head
+        from gazejax.readout import paper_head
 
-        of_swat = protocol.workdir.config.method.name in ("swat", "peclr")
+        of_swat = evaluation.run.config.method.name in ("swat", "peclr")
         return paper_head.SWAT_LINEAR if of_swat else paper_head.BECA_WHOLE_SET
 
-    def _inputs(self, protocol: Protocol, pool: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    def _inputs(
+        self, evaluation: Evaluation, pool: np.ndarray
+    ) -> Callable[[np.ndarray], np.ndarray]:
         """What a head reads of some rows: their features, and their head pose if it is given."""
-        index = protocol.dataset.index
+        index = evaluation.dataset.index
         if not self.head_pose:
-            return protocol.features
-        if not index["has_head_pose"][np.concatenate([pool, protocol.test])].all():
-            raise GazeError(f"Not every image of {protocol.dataset.name} has a head pose.")
+            return evaluation.features
+        if not index["has_head_pose"][np.concatenate([pool, evaluation.test])].all():
+            raise GazeError(f"Not every image of {evaluation.dataset.name} has a head pose.")
         # In the features' own unit, the pose does not pass for a unit that hardly fires.
         some = pool[:: max(len(pool) // 256, 1)]
         pose_variance = index["head_pose"][some].var(0).mean() + 1e-6
-        unit = np.float32(np.sqrt(protocol.features(some).var(0).mean() / pose_variance))
+        unit = np.float32(np.sqrt(evaluation.features(some).var(0).mean() / pose_variance))
         return lambda rows: np.concatenate(
-            [protocol.features(rows), unit * index["head_pose"][rows]], -1
+            [evaluation.features(rows), unit * index["head_pose"][rows]], -1
         )
 
-    def score(self, protocol: Protocol) -> tuple[dict[str, Any], np.ndarray]:
+    def score(self, evaluation: Evaluation) -> tuple[dict[str, Any], np.ndarray]:
         """The result, and each draw's predictions for the test rows."""
-        pool, test = protocol.loader.usable(protocol.split.train), protocol.test
-        drawn = self._pick(protocol, pool) if self.picked and self.shots else self.draw(len(pool))
-        inputs, odd = self._inputs(protocol, pool), None
-        if protocol.workdir.mirrored:
-            odd = heads.odd_half(protocol.features(test[:BLOCK]).shape[1])
+        pool, test = evaluation.loader.usable(evaluation.split.train), evaluation.test
+        drawn = self._pick(evaluation, pool) if self.picked and self.shots else self.draw(len(pool))
+        inputs, odd = self._inputs(evaluation, pool), None
+        if evaluation.run.mirrored:
+            odd = symmetry.is_odd(evaluation.features(test[:BLOCK]).shape[1])
             odd = np.append(odd, [False, True]) if self.head_pose else odd
-        shots = Shots(inputs, pool[drawn], protocol.dataset.index["gaze"][pool[drawn]])
-        predictions = heads.fit_gaze(shots, self._solver(protocol), odd).gaze_of(inputs, test)
-        result = protocol.result(predictions, protocol.dataset.subjects(pool))
+        shots = Shots(inputs, pool[drawn], evaluation.dataset.index["gaze"][pool[drawn]])
+        predictions = heads.fit_gaze(shots, self._solver(evaluation), odd).gaze_of(inputs, test)
+        result = evaluation.result(predictions, evaluation.dataset.subjects(pool))
         counts = {"shots": self.shots or len(pool), "draws": len(predictions)}
         return result | dataclasses.asdict(self) | counts, predictions
 
-    def __call__(self, protocol: Protocol) -> dict[str, Any]:
-        return self.score(protocol)[0]
+    def __call__(self, evaluation: Evaluation) -> dict[str, Any]:
+        return self.score(evaluation)[0]

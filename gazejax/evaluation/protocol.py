@@ -7,14 +7,14 @@ import numpy as np
 from ml_collections import ConfigDict
 from scipy import special
 
-from gazejax import exposure, geometry
+from gazejax import geometry
 from gazejax.config import defaults
-from gazejax.data import splits
-from gazejax.data.record import full_name
-from gazejax.data_builders.build import open_dataset
+from gazejax.data import record
+from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
-from gazejax.evaluation import features
-from gazejax.workdir import Workdir
+from gazejax.readout import features
+from gazejax.runs import exposure
+from gazejax.runs.run import Run
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,30 +27,27 @@ class Target:
     data_dir: str | None = None
 
 
-class Protocol:
+class Evaluation:
     """A checkpoint, a dataset, and labelled test rows of people the checkpoint has never seen."""
 
-    def __init__(self, workdir: Workdir, target: Target):
-        self.workdir = workdir
-        config = workdir.config
-        data = ConfigDict(config.data.to_dict())
-        if target.dataset and full_name(target.dataset) != full_name(data.name):
+    def __init__(self, run: Run, target: Target):
+        self.run = run
+        config, data_dir = run.config, target.data_dir or run.data_dir
+        data = ConfigDict(config.data.to_dict() | {"name": run.dataset})
+        if target.dataset and record.resolved_name(target.dataset, data_dir) != run.dataset:
             data = defaults.data_for(target.dataset)
             if config.data.split == data.split == "fold" and config.data.folds == data.folds:
                 data.fold = config.data.fold
         given = {"name": target.dataset, "split": target.split, "fold": target.fold}
         data.update({field: value for field, value in given.items() if value is not None})
-        self.dataset = open_dataset(data.name, target.data_dir or workdir.run["data_dir"])
-        self.loader = features.loader_for(workdir, self.dataset, "gaze")
-        if self.dataset.name == workdir.run["dataset"] and splits.same(data, config.data):
-            self.split = exposure.own_split(workdir, self.dataset, data)
-        else:
-            self.split = splits.split(self.dataset, data)
+        self.dataset = Dataset(data.name, data_dir)
+        self.loader = features.loader_for(run, self.dataset, "gaze")
+        self.split = exposure.split_for(run, self.dataset, data)
         if not len(self.split.test):
             raise GazeError("This split has no test subjects. Choose another with --split.")
         self.test = self.loader.usable(self.split.test)
-        exposure.refuse_seen(workdir, self.dataset, self.split)
-        self.features = features.Labelled(workdir, self.loader)
+        exposure.refuse_seen(run, self.dataset, self.split)
+        self.features = features.Labelled(run, self.loader)
 
     def result(self, predictions: np.ndarray, train_subjects: list[str]) -> dict[str, Any]:
         """Scores (draws, test rows, 2) predictions. The spread is the deviation over draws."""
@@ -67,12 +64,12 @@ class Protocol:
             "subset": self.dataset.name.split("/")[1],
             "split": self.split.name,
             "count": len(self.test),
-            "step": self.workdir.final_step(),
-            "finished": self.workdir.finished(),
+            "step": self.run.checkpoints.newest(),
+            "finished": self.run.finished(),
             "train_subjects": train_subjects,
             "test_subjects": test_subjects,
             "error_by_subject": {s: float(by_image[subjects == s].mean()) for s in test_subjects},
-            "workdir": str(self.workdir.path),
+            "workdir": str(self.run.path),
         }
 
 

@@ -4,20 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from gazejax.evaluation import fitted
 from gazejax.evaluation.probe import Probe
-from gazejax.evaluation.protocol import Protocol
+from gazejax.evaluation.protocol import Evaluation
+from gazejax.readout import fitted
 
 
-def by_own_head(protocol: Protocol) -> tuple[dict[str, Any], np.ndarray]:
-    workdir = protocol.workdir
-    own = fitted.own(workdir)
-    predictions = own.head.gaze_of(protocol.features, protocol.test)
-    result = protocol.result(predictions, workdir.run["train_subjects"])
-    how = {"shots": own.labels, "draws": 1, "seed": workdir.config.seed, "head": "trained"}
+def by_own_head(evaluation: Evaluation) -> tuple[dict[str, Any], np.ndarray]:
+    run = evaluation.run
+    own = fitted.own(run)
+    predictions = own.head.gaze_of(evaluation.features, evaluation.test)
+    result = evaluation.result(predictions, run.train_subjects)
+    how = {"shots": own.labels, "draws": 1, "seed": run.config.seed, "head": "trained"}
     return result | how, predictions
 
 
-def score(protocol: Protocol, probe: Probe) -> tuple[dict[str, Any], np.ndarray]:
+def score(evaluation: Evaluation, probe: Probe) -> tuple[dict[str, Any], np.ndarray]:
     """The result, and the (draws, test rows, 2) predictions behind it."""
-    return by_own_head(protocol) if protocol.workdir.run["supervised"] else probe.score(protocol)
+    return by_own_head(evaluation) if evaluation.run.supervised else probe.score(evaluation)

@@ -1,21 +1,18 @@
 """Cuts a face out of a picture in the way that a dataset's builder did."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from gazejax import geometry
-from gazejax.data_builders import face_renderer, images
 from gazejax.errors import GazeError
 from gazejax.faces.camera import Camera
 from gazejax.faces.landmarks import EYE_CORNERS
-
-_FROM_LANDMARKS = ("band", "eye_aligned", "normalised", "rendered", "landmark_box", "face_box")
+from gazejax.media import crop_kinds, images
 
 
 @dataclasses.dataclass(frozen=True)
-class Crop:
+class CutFace:
     """`rotation` turns a direction in the real camera's frame into the frame of the labels."""
 
     face: np.ndarray
@@ -24,10 +21,10 @@ class Crop:
     rotation: np.ndarray
 
 
-def check(recipe: dict[str, Any]) -> None:
-    if recipe["kind"] not in _FROM_LANDMARKS:
+def check(crop: crop_kinds.Crop) -> None:
+    if isinstance(crop, crop_kinds.AsGiven | crop_kinds.HeadBox):
         raise GazeError(
-            f"This model's faces were not cut by landmarks (their crop is {recipe['kind']}), so "
+            f"This model's faces were not cut by landmarks (their crop is {crop.kind}), so "
             "the same crop cannot be found in a photo. Give faces that are cut alike, with "
             "--cropped, or train on records from `gazejax build folder --detect`."
         )
@@ -42,42 +39,35 @@ def cut(
     image: np.ndarray,
     landmarks: np.ndarray,
     camera: Camera,
-    recipe: dict[str, Any],
+    crop: crop_kinds.Crop,
     pose: np.ndarray | None = None,
-) -> Crop:
-    """`recipe` is a dataset's `crop`, with a `size`. The picture and landmarks are undistorted.
+) -> CutFace:
+    """The face with these (68, 2) landmarks. They and the picture are undistorted.
 
     `pose` is a `Face.rotation`. Without it, the head's pose is fitted to six landmarks, roughly.
     """
-    kind, size, corners = recipe["kind"], recipe["size"], landmarks[EYE_CORNERS]
-    default = "mpii" if kind == "rendered" else "eth"
-    face = geometry.FACES[recipe.get("face_model", default)]
-    head, centre = camera.locate(face, landmarks)
+    size, corners = crop.size, landmarks[EYE_CORNERS]
+    head, centre = camera.locate(_face_model(crop), landmarks)
     shape, rotation = (size, size), towards_lens(camera, landmarks)
     if pose is not None:
         head = rotation.T @ pose
-    # Bands and eye-aligned faces of release 0.3.0 and before were not levelled.
-    turn = images.levelling(corners) if recipe.get("level") else np.eye(3)
-    if kind == "band":
-        shape, matrix, rotation = (
-            images.BAND_SIZE,
-            images.band_matrix(corners, turn),
-            turn @ rotation,
-        )
-    elif kind == "eye_aligned":
-        rotation = turn @ rotation
-        matrix = images.face_matrix(corners, geometry.head_angles(rotation @ head)[1], size, turn)
-    elif kind == "landmark_box":
-        six = landmarks[list(geometry.MPII_FACE.landmarks)]
-        matrix, rotation = images.landmark_box(six, size), np.eye(3)
-    elif kind == "face_box":
-        matrix = images.square_around(bounds(landmarks), size)
-    else:
-        distance = recipe.get("distance", face_renderer.CAMERA_DISTANCE)
-        focal = recipe.get("focal_length", size * distance / face_renderer.FIELD_OF_VIEW)
-        virtual = geometry.VirtualCamera(focal, distance, size)
-        matrix, rotation = virtual.normalize(camera.intrinsics, head, centre)
-    return Crop(
+    turn = images.levelling(corners) if is_levelled(crop) else np.eye(3)
+    match crop:
+        case crop_kinds.Band():
+            shape, rotation = images.BAND_SIZE, turn @ rotation
+            matrix = images.band_matrix(corners, turn)
+        case crop_kinds.EyeAligned():
+            rotation = turn @ rotation
+            head_yaw = geometry.head_angles(rotation @ head)[1]
+            matrix = images.face_matrix(corners, head_yaw, size, turn)
+        case crop_kinds.LandmarkBox():
+            six = landmarks[list(geometry.MPII_FACE.landmarks)]
+            matrix, rotation = images.landmark_box(six, size), np.eye(3)
+        case crop_kinds.FaceBox():
+            matrix = images.square_around(bounds(landmarks), size)
+        case crop_kinds.Normalised() | crop_kinds.Rendered():
+            matrix, rotation = _virtual_camera(crop).normalize(camera.intrinsics, head, centre)
+    return CutFace(
         images.warp(image, matrix, shape),
         geometry.transform_points(matrix, corners),
         geometry.head_angles(rotation @ head),
@@ -85,7 +75,26 @@ def cut(
     )
 
 
-def turned_label(gaze: np.ndarray, crop: Crop, camera: Camera, landmarks: np.ndarray) -> np.ndarray:
+def is_levelled(crop: crop_kinds.Crop) -> bool:
+    return isinstance(crop, crop_kinds.ByEyes) and crop.level
+
+
+def _face_model(crop: crop_kinds.Crop) -> geometry.FaceModel:
+    if isinstance(crop, crop_kinds.Normalised):
+        return geometry.FACES[crop.face_model]
+    return geometry.MPII_FACE if isinstance(crop, crop_kinds.Rendered) else geometry.ETH_FACE
+
+
+def _virtual_camera(crop: crop_kinds.Normalised | crop_kinds.Rendered) -> geometry.VirtualCamera:
+    if isinstance(crop, crop_kinds.Normalised):
+        return geometry.VirtualCamera(crop.focal_length, crop.distance, crop.size)
+    focal_length = crop.size * crop.DISTANCE / crop.FIELD_OF_VIEW
+    return geometry.VirtualCamera(focal_length, crop.DISTANCE, crop.size)
+
+
+def turned_label(
+    gaze: np.ndarray, crop: CutFace, camera: Camera, landmarks: np.ndarray
+) -> np.ndarray:
     """A user's label, whose (0, 0) is into the lens, for a crop that may have levelled the head."""
     turn = crop.rotation @ towards_lens(camera, landmarks).T
     return geometry.turn_angles(turn, gaze)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from gazejax import geometry
-from gazejax.data_builders import images
 from gazejax.faces import networks
+from gazejax.media import images
 
 _PATCH = 48
 

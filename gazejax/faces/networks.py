@@ -10,8 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from gazejax.data_builders import images
 from gazejax.faces import model_files
+from gazejax.media import images
 
 MESH_SIZE, IRIS_SIZE = 192, 64
 # The crops that the models were trained on, in face boxes and in eye widths.

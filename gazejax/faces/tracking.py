@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from gazejax.data_builders import images
 from gazejax.faces import landmarks, networks
 from gazejax.faces.face import Face
+from gazejax.media import images
 
 # In seconds: between searches at every size; for which a lost face is looked for where it was;
 # and for which its number is kept for it.

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gazejax import geometry
-from gazejax.data_builders import images
 from gazejax.errors import GazeError
 from gazejax.faces import crops, reading
 from gazejax.faces.camera import Camera
 from gazejax.faces.face import Face
 from gazejax.faces.landmarks import EYE_CORNERS, Detector, Finder, Found, find
 from gazejax.inference import geometric, ranges
+from gazejax.media import images
 
 if TYPE_CHECKING:  # The geometric estimator needs no JAX.
     from gazejax.inference.model import Model
@@ -72,16 +72,15 @@ class Estimator:
         focal_length: float | None = None,
     ):
         self.model, self.detector = model, detector
-        self.recipe = model.fitted.crop if model else {}
         self._camera, self._focal_length = camera, focal_length
         if model is None and not isinstance(detector, Finder):
             raise GazeError(
                 "With no model, faces must be whole, and found by the built-in detector."
             )
         if model and detector:
-            crops.check(self.recipe)
+            crops.check(model.fitted.crop)
         self.calibration: Callable[[np.ndarray], np.ndarray] | None = None
-        self.ranges = ranges.of_crop(self.recipe) if model else ranges.GEOMETRIC
+        self.ranges = ranges.of_crop(model.fitted.crop) if model else ranges.GEOMETRIC
 
     def camera(self, image: np.ndarray) -> Camera:
         if self._camera is None:
@@ -124,7 +123,7 @@ class Estimator:
         pending = Pending(gaze, to_crop=to_lens, to_lens=to_lens)
         if self.model:
             crop = crops.cut(
-                straight, landmarks, camera, self.recipe, face.rotation if face else None
+                straight, landmarks, camera, self.model.fitted.crop, face.rotation if face else None
             )
             pending.crop, pending.to_crop = self._input(crop), crop.rotation
         if face:
@@ -154,7 +153,8 @@ class Estimator:
             gaze.vector = face.to_crop.T @ geometry.angles_to_vector(angles)
             upright = face.to_lens @ gaze.vector
             # A levelled crop's labels were turned when it was built, and are turned back here.
-            gaze.angles = geometry.vector_to_angles(upright) if self.recipe.get("level") else angles
+            levelled = self.model and crops.is_levelled(self.model.fitted.crop)
+            gaze.angles = geometry.vector_to_angles(upright) if levelled else angles
             gaze.heading = upright[:2]
         return [face.gaze for face in pending]
 
@@ -176,11 +176,12 @@ class Estimator:
     def _whole(self, image: np.ndarray) -> np.ndarray:
         assert self.model
         if self.model.size[0] == self.model.size[1]:  # As the folder builder does.
-            size = self.recipe["size"]
+            size = self.model.fitted.crop.size
             image = images.warp(image, images.whole(image, size), (size, size))
-        return self.model.fitted_to_size(image)
+        images.check_proportions(image.shape[:2], self.model.size, "These faces are")
+        return images.resize(image, self.model.size)
 
-    def _input(self, crop: crops.Crop) -> np.ndarray:
+    def _input(self, crop: crops.CutFace) -> np.ndarray:
         assert self.model
         if not self.model.encoder.reads_eyes:
             return crop.face

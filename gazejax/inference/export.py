@@ -9,20 +9,21 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
-from gazejax import geometry, outputs
+from gazejax import geometry
 from gazejax.errors import extra
 from gazejax.inference.model import Model
-from gazejax.models import layers, pretrained
+from gazejax.media import outputs
+from gazejax.models import kernels, pretrained
 
 
 def _gaze_function(model: Model) -> Callable[[jax.Array], jax.Array]:
     """uint8 (N, H, W, 3) -> (N, 2) radians, with the weights as constants."""
-    values, head, grey = jax.device_get(model.values), model.fitted.head, model.fitted.crop["grey"]
+    values, head, embedder = jax.device_get(model.values), model.fitted.head, model.heads_embedder
     weights, bias = (np.float32(a[0]) for a in (head.weights, head.bias))
 
     def gaze(faces: jax.Array) -> jax.Array:
-        with layers.portable():
-            features = model.features(values, faces, grey)
+        with kernels.compiling_for(kernels.PORTABLE):
+            features = embedder.features(values, embedder.batch_of(faces))
         answers = jnp.dot(features, weights, precision="highest") + bias
         return geometry.angles_of(answers, jnp) if answers.shape[1] == 3 else answers
 
@@ -38,7 +39,11 @@ def _onnx(model: Model) -> bytes:
     from gazejax.inference import onnx_graph
 
     graph = onnx_graph.convert(_gaze_function(model), _any_batch(model))
-    about = {"faces": "RGB", "gaze": "pitch, yaw; radians", "crop": json.dumps(model.fitted.crop)}
+    about = {
+        "faces": "RGB",
+        "gaze": "pitch, yaw; radians",
+        "crop": json.dumps(model.fitted.crop.to_json()),
+    }
     onnx.helper.set_model_props(graph, about)
     return graph.SerializeToString()
 

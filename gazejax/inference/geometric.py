@@ -14,9 +14,9 @@ half-hidden iris does. benchmarks/geometric.py fits the constants, and measures 
 import numpy as np
 
 from gazejax import geometry
-from gazejax.data_builders import images
 from gazejax.faces.eyes import Eye
 from gazejax.faces.reading import Reading
+from gazejax.media import images
 
 ERROR_DEG = 7
 # The sideways constants are scaled until yaw follows the labels with this slope.

@@ -2,62 +2,69 @@
 
 import copy
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from etils import epath
 from numpy.typing import ArrayLike
 
-from gazejax import checkpoints
-from gazejax.data import colour, views
-from gazejax.data.dataset import check_proportions, resize
+from gazejax.data import views
 from gazejax.errors import GazeError
-from gazejax.evaluation import fitted
-from gazejax.evaluation.calibration import Calibration
-from gazejax.models import arrays
+from gazejax.media import images
 from gazejax.models.arrays import Arrays
-from gazejax.workdir import Workdir
-
-# Any number of faces goes through in batches of 1 or of this many, so only two programs compile.
-BATCH = 16
+from gazejax.readout import fitted
+from gazejax.readout.calibration import Calibration
+from gazejax.readout.embedder import Embedder
+from gazejax.runs.run import Run
 
 
 class Model:
     """Takes uint8 RGB (N, H, W, 3) crops, which are resized to `size` if their proportions fit.
 
-    A model that was trained on eye patches takes those, one above the other.
+    A model that was trained on eye patches takes those, one above the other. `head` gives the gaze
+    head when it is first needed. `run` is None for a model that came from one file.
     """
 
-    def __init__(self, workdir: epath.PathLike, data_dir: str | None = None):
-        self.workdir, self._data_dir = Workdir(workdir), data_dir
-        # Float32 on any device, so that an export gives the same answers wherever it was made.
-        self.workdir.config.model.precision = "float32"
-        self.encoder = checkpoints.load_method(self.workdir).encoder
+    def __init__(
+        self,
+        embedder: Embedder,
+        values: Arrays,
+        head: Callable[[], fitted.Fitted],
+        run: Run | None = None,
+    ):
+        self.embedder, self.encoder, self.run = embedder, embedder.encoder, run
         self.size: tuple[int, int] = self.encoder.size
-        self.values = jax.device_put(arrays.of(self.encoder))
-        self._features = jax.jit(self.features, static_argnums=2)
+        self.values, self._head = jax.device_put(values), head
         self._calibration: Calibration | None = None
+
+    @classmethod
+    def of_run(cls, run: Run, data_dir: str | None = None) -> "Model":
+        """The run's newest checkpoint."""
+        from gazejax.runs import checkpoints  # Slow to import, and a model's file does without it.
+
+        embedder = Embedder(run.config.model, run.face_size, run.crop.grey)
+        head = functools.partial(fitted.load, run, data_dir)
+        return cls(embedder, checkpoints.encoder_arrays(run), head, run)
 
     @functools.cached_property
     def fitted(self) -> fitted.Fitted:
-        return fitted.load(self.workdir, self._data_dir)
+        return self._head()
 
-    def features(self, values: Arrays, faces: jax.Array, grey: bool) -> jax.Array:
-        """The encoder as a pure function, with its preprocessing."""
-        images = views.to_float(faces)
-        if grey:  # A model that has never seen colour gets none.
-            images = jnp.broadcast_to(colour.grey(images), images.shape)
-        with jax.default_matmul_precision("highest"):
-            return arrays.bind(self.encoder, values)(images)
+    @functools.cached_property
+    def heads_embedder(self) -> Embedder:
+        """A head that was fitted on grey faces gets grey ones, whatever the encoder trained on."""
+        own, grey = self.embedder, self.fitted.crop.grey
+        return own if grey == own.grey else Embedder(own.model, own.face_size, grey)
 
     def embed(self, faces: ArrayLike) -> np.ndarray:
         """(N, D) float32 features."""
-        return self._embed(faces, self.workdir.crop["grey"])
+        return self.embedder.of_pictures(self.values, self._checked(faces))
 
     def predict(self, faces: ArrayLike) -> np.ndarray:
         """(N, 2) pitch and yaw in radians: +pitch is up, and +yaw is towards image left."""
-        gaze = self.fitted.head.gaze(self._embed(faces, self.fitted.crop["grey"]))[0]
+        features = self.heads_embedder.of_pictures(self.values, self._checked(faces))
+        gaze = self.fitted.head.gaze(features)[0]
         return self._calibration(gaze) if self._calibration else gaze
 
     def calibrated(self, faces: ArrayLike, gaze: ArrayLike) -> "Model":
@@ -68,30 +75,16 @@ class Model:
         personal._calibration = Calibration.checked(predicted, labels)
         return personal
 
-    def fitted_to_size(self, face: np.ndarray) -> np.ndarray:
-        check_proportions(face.shape[:2], self.size, "These faces are")
-        return resize(face, self.size)
-
     @staticmethod
     def eye_patches(face: np.ndarray, corners: np.ndarray) -> np.ndarray:
         patches = views.cut_eyes(jnp.float32(face[None]), jnp.float32(corners[None]))
         return np.asarray(patches[0]).round().astype(np.uint8)
 
-    def _embed(self, given: ArrayLike, grey: bool) -> np.ndarray:
+    def _checked(self, given: ArrayLike) -> np.ndarray:
         faces = np.asarray(given)
         if faces.dtype != np.uint8 or faces.ndim != 4 or faces.shape[3] != 3:
             raise GazeError(
                 f"Faces must be uint8 RGB of shape (N, H, W, 3); got {faces.dtype} {faces.shape}."
             )
-        check_proportions(faces.shape[1:3], self.size, "These faces are")
-        features = np.empty((len(faces), self.encoder.features), np.float32)
-        done = 0
-        while left := len(faces) - done:
-            batch = BATCH if left > BATCH // 4 else 1
-            count = min(batch, left)
-            padded = np.zeros((batch, *self.size, 3), np.uint8)
-            padded[:count] = [resize(face, self.size) for face in faces[done : done + count]]
-            embedded = np.asarray(self._features(self.values, padded, grey))
-            features[done : done + count] = embedded[:count]
-            done += count
-        return features
+        images.check_proportions(faces.shape[1:3], self.size, "These faces are")
+        return faces

@@ -4,6 +4,7 @@ It covers what an encoder's inference needs. jax2onnx covers more, but excludes 
 """
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -97,6 +98,8 @@ class _Graph:
                 return add("Relu", x)
             case _ if name in _ELEMENTWISE:
                 return add(_ELEMENTWISE[name], x, *others)
+            case "erfc":
+                return add("Sub", np.ones((), np.float32), add("Erf", x))
             case "square":
                 return add("Mul", x, x)
             case "rsqrt":
@@ -156,13 +159,22 @@ class _Graph:
         return [self.add("Slice", x, _ints([a]), _ints([b]), _ints([axis])) for a, b in edges]
 
     def _product(self, step: Any, a: Value, b: Value) -> str:
-        """A matrix product with leading batch axes, as `matmul` gives."""
-        (left, right), (batch, other_batch) = step.params["dimension_numbers"]
-        ranks, leading = [atom.aval.ndim for atom in step.invars], tuple(range(len(batch)))
-        expected = ((ranks[0] - 1,), (len(batch),), leading, leading, len(batch) + 2)
-        if (left, right, batch, other_batch, ranks[1]) != expected:
-            raise GazeError("This model has a product that the ONNX export does not know.")
-        return self.add("MatMul", a, b)
+        """Any contraction, as (batch..., rows, inner) by (batch..., inner, columns)."""
+        (inner_a, inner_b), (batch_a, batch_b) = step.params["dimension_numbers"]
+        shape_a, shape_b = (atom.aval.shape for atom in step.invars)
+        if len(shape_b) == 2 and (inner_a, inner_b, batch_a) == ((len(shape_a) - 1,), (0,), ()):
+            return self.add("MatMul", a, b)
+        rows = [axis for axis in range(len(shape_a)) if axis not in (*inner_a, *batch_a)]
+        columns = [axis for axis in range(len(shape_b)) if axis not in (*inner_b, *batch_b)]
+
+        def as_matrices(x: Value, shape: Any, batch: Any, *groups: Any) -> str:
+            x = self.add("Transpose", x, perm=[*batch, *itertools.chain(*groups)])
+            merged = [math.prod(shape[axis] for axis in group) for group in groups]
+            return self.add("Reshape", x, self.shape([*(shape[axis] for axis in batch), *merged]))
+
+        a = as_matrices(a, shape_a, batch_a, rows, inner_a)
+        b = as_matrices(b, shape_b, batch_b, inner_b, columns)
+        return self.add("Reshape", self.add("MatMul", a, b), self.shape(step.outvars[0].aval.shape))
 
     def _window(self, operator: str, x: Value, *kernel: Value, pads: Any, **options: Any) -> str:
         pads = np.transpose(pads).ravel().tolist()

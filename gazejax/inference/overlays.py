@@ -10,8 +10,9 @@ import av
 import cv2
 import numpy as np
 
-from gazejax.faces import reading, video
+from gazejax.faces import reading
 from gazejax.inference.estimator import Gaze
+from gazejax.media import video
 
 _GREEN, _AMBER, _RED = (80, 220, 120), (255, 190, 40), (255, 40, 40)
 _TICK = Fraction(1, 90_000)

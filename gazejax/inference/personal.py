@@ -4,17 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from gazejax.data import people
-from gazejax.data_builders import files, folder_labels, images
+from gazejax.data import label_tables, people
 from gazejax.errors import GazeError
-from gazejax.evaluation.calibration import Calibration
 from gazejax.inference.estimator import Estimator
+from gazejax.media import files, images
+from gazejax.readout.calibration import Calibration
 
 
 def read_samples(source: Path) -> dict[Path, np.ndarray]:
     """Each picture to which the folder's table gives a gaze."""
     names = [path.relative_to(source).as_posix() for path in files.under(source, images.PICTURES)]
-    if not (labels := folder_labels.read(source, names)):
+    if not (labels := label_tables.read(source, names)):
         raise GazeError(f"{source} must be a folder with a labels.csv at its top.")
     samples, subjects = {}, set()
     for name, label in sorted(labels.items()):

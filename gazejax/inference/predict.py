@@ -15,13 +15,12 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from gazejax import outputs
-from gazejax.data_builders import files, images, tables
 from gazejax.errors import GazeError
-from gazejax.faces import reading, video
+from gazejax.faces import reading
 from gazejax.inference import overlays
 from gazejax.inference.estimator import Estimator, Gaze
 from gazejax.inference.stream import Stream
+from gazejax.media import files, images, outputs, tables, video
 
 CSV_FILE = "predictions.csv"
 # Each field of a `Gaze`: its columns, what it is multiplied by, and its decimals.

@@ -1,11 +1,11 @@
 """The head poses and gazes within which a model's answers can be trusted."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
 from gazejax.inference import geometric
+from gazejax.media.crop_kinds import Crop, Range
 
 # How far past its training a model still holds, in pitch and yaw. The mesh reads a turned head as
 # a little less turned than it is, so the margin of yaw is small.
@@ -36,13 +36,13 @@ class Ranges:
 GEOMETRIC = Ranges(geometric.HEAD_RANGE, geometric.GAZE_RANGE)
 
 
-def of_crop(crop: dict[str, Any]) -> Ranges:
-    """From what `Dataset.crop` noted of the images that a head was fitted on."""
+def of_crop(crop: Crop) -> Ranges:
+    """From what `Dataset.crop_of` noted of the images that a head was fitted on."""
 
-    def widened(name: str, margin: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        return np.add(crop[name], [-margin, margin]) if name in crop else otherwise
+    def widened(noted: Range | None, margin: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+        return np.add(noted, [-margin, margin]) if noted else otherwise
 
     return Ranges(
-        widened("head_pose_range", _HEAD_MARGIN, _USUAL_HEADS),
-        widened("gaze_range", _GAZE_MARGIN, _ANY_GAZE),
+        widened(crop.head_pose_range, _HEAD_MARGIN, _USUAL_HEADS),
+        widened(crop.gaze_range, _GAZE_MARGIN, _ANY_GAZE),
     )

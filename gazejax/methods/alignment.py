@@ -12,6 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
+from gazejax import symmetry
+
 # Clusters take turns in this many slots, and their statistics fade over this many steps.
 SLOTS, MEMORY_STEPS = 4096, 200
 # Looks alone spread the clusters' means by a quarter of the variance within one. Offsets are
@@ -32,11 +34,6 @@ def _inverse_root(covariance: jax.Array) -> jax.Array:
     return _map_eigenvalues(lambda variance: jax.lax.rsqrt(variance + 1e-3), covariance)
 
 
-def _same_parity(features: int) -> np.ndarray:
-    """Even and odd features are not mixed, or a target would not flip with its face."""
-    return np.kron(np.eye(2), np.ones((features // 2,) * 2))
-
-
 def gain_correction(variance: jax.Array) -> jax.Array:
     """exp(-s exp(-(s / GAINS_ARE_LOOKS)^2)), where s is the log of the deviation."""
     s = 0.5 * jnp.log(variance + 1e-3)
@@ -52,7 +49,7 @@ def real_offsets(offsets: jax.Array, weights: jax.Array) -> jax.Array:
     def kept_share(variance: jax.Array) -> jax.Array:
         return jnp.interp(variance, np.array([OFFSETS_ARE_LOOKS, OFFSETS_ARE_GAZE]), np.arange(2.0))
 
-    even, odd = jnp.split(offsets, 2, -1)
+    even, odd = symmetry.split(offsets)
     even = even - (weights * even).sum(0)
     kept = _map_eigenvalues(kept_share, (weights * even.mT * even).sum(0))
     return jnp.concatenate([even @ kept, odd], -1)
@@ -74,7 +71,12 @@ class Alignment(nnx.Module):
         moments = self.moments[...] = self.moments[...] * self._kept_share(added) + added
         counts, sums = moments[:, :1, :1], moments[:, :1, 1:]
         means = sums / jnp.maximum(counts, 1e-6)
-        return counts, means, (moments[:, 1:, 1:] - sums.mT * means) * _same_parity(z.shape[1])
+        # Even and odd features are not mixed, or a target would not flip with its face.
+        return (
+            counts,
+            means,
+            (moments[:, 1:, 1:] - sums.mT * means) * symmetry.same_parity(z.shape[1]),
+        )
 
     def __call__(self, z: jax.Array, cluster: jax.Array) -> jax.Array:
         """(N, D) targets, of covariance about 1 over everyone. No gradient flows."""
@@ -99,7 +101,7 @@ class Alignment(nnx.Module):
         covariance = (scatter + PRIOR_IMAGES * identity) / (counts[slot] + PRIOR_IMAGES)
         deviations = deviations @ _map_eigenvalues(gain_correction, covariance)
         offsets = real_offsets(means, weights)
-        between = (weights * offsets.mT * offsets).sum(0) * _same_parity(len(identity))
+        between = (weights * offsets.mT * offsets).sum(0) * symmetry.same_parity(len(identity))
         return (deviations + offsets[slot]) @ _inverse_root(identity + between)
 
 

@@ -39,6 +39,7 @@ class Method(nnx.Module):
         return self.encoder.needs
 
     def __call__(self, batch: Batch, key: jax.Array) -> Output:
+        """The loss of a global batch: uint8 `face` (N, H, W, 3), and the fields of `needs`."""
         raise NotImplementedError
 
     def for_term(self, term: str, features: jax.Array) -> jax.Array:
@@ -57,15 +58,29 @@ class Method(nnx.Module):
         return []
 
 
-def create(config: ConfigDict, face_size: tuple[int, int], key: jax.Array) -> Method:
-    """The `METHOD` of gazejax.methods.NAME, or of the module NAME if that has a dot in it."""
-    name = config.method.name
-    module = name if "." in name else f"gazejax.methods.{name}"
+# The methods that a running script has defined, by name.
+_REGISTERED: dict[str, type[Method]] = {}
+
+
+def register(method: type[Method]) -> str:
+    """Makes a class known to this process, and returns the `method.name` that stands for it."""
+    name = f"{method.__module__}.{method.__name__}"
+    _REGISTERED[name] = method
+    return name
+
+
+def _named(name: str) -> type[Method]:
+    """A registered class, or the `METHOD` of gazejax.methods.NAME, or of the module NAME.NAME."""
+    if name in _REGISTERED:
+        return _REGISTERED[name]
     try:
-        method = importlib.import_module(module).METHOD
+        return importlib.import_module(name if "." in name else f"gazejax.methods.{name}").METHOD
     except (ModuleNotFoundError, AttributeError) as error:
         raise GazeError(f"method.name is {name!r}, which is not a method: {error}.") from error
-    return method(config, face_size, nnx.Rngs(key))
+
+
+def create(config: ConfigDict, face_size: tuple[int, int], key: jax.Array) -> Method:
+    return _named(config.method.name)(config, face_size, nnx.Rngs(key))
 
 
 def abstract(config: ConfigDict, face_size: tuple[int, int]) -> Method:

@@ -10,8 +10,8 @@ from ml_collections import ConfigDict
 
 from gazejax import losses
 from gazejax.data import colour, views
-from gazejax.data.record import EYES_SIZE
 from gazejax.errors import GazeError, one_of
+from gazejax.geometry import EYES_SIZE
 from gazejax.methods.base import Method, Output
 from gazejax.models import decoders, layers
 from gazejax.models.vit import ViT
@@ -31,7 +31,7 @@ class BeCa(Method):
         if not (decodes or options.contrast):
             raise GazeError("method.contrast, method.gamma and method.beta are all zero: no loss.")
         self.decodes_eyes = one_of(options.target, ("eyes", "face"), "method.target") == "eyes"
-        self.projection = layers.Linear(features, 128, rngs) if options.contrast else None
+        self.projection = layers.linear(features, 128, rngs) if options.contrast else None
         is_vit = isinstance(self.encoder.backbone, ViT)
         decoder = decoders.TransformerDecoder if is_vit else decoders.ConvDecoder
         size = EYES_SIZE if self.decodes_eyes else face_size

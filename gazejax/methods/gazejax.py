@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from flax import nnx
 from ml_collections import ConfigDict
 
-from gazejax import losses
+from gazejax import losses, symmetry
 from gazejax.data import colour, views
-from gazejax.data.record import EYE_SIZE
 from gazejax.errors import GazeError
+from gazejax.geometry import EYE_SIZE
 from gazejax.methods.alignment import Alignment, WholeAlignment
 from gazejax.methods.base import Method, Output
 from gazejax.models import layers
@@ -93,7 +93,7 @@ class GazeJax(Method):
         # Runs of format 1 faded it in as if they all had 600 steps.
         self.steps = (self.options.adaptive and config.steps) or 600
         # The targets are made from the bottleneck's features, so another head must learn them.
-        self.student = layers.Linear(self.encoder.backbone.width, self.encoder.features, rngs)
+        self.student = layers.linear(self.encoder.backbone.width, self.encoder.features, rngs)
         self.student.kernel[...] *= 0.2
         self.steps_taken = nnx.Variable(jnp.zeros((), jnp.int32))
 
@@ -121,7 +121,7 @@ class GazeJax(Method):
 
     def standardized(self, z: jax.Array) -> jax.Array:
         """The even and the odd features, each scaled as a whole to a mean square of 1."""
-        even, odd = jnp.split(z, 2, -1)
+        even, odd = symmetry.split(z)
         parts = (even - even.mean(0), odd)
         return jnp.concatenate([p * jax.lax.rsqrt(jnp.mean(p * p) + 1e-6) for p in parts], -1)
 
@@ -144,7 +144,9 @@ class GazeJax(Method):
         eyes = grouped(eye_targets(batch))
         appearance = eyes.mean(1, keepdims=True)
         # The flipped eye moves as the other would in the flipped face.
-        decoded = self.decoder(grouped(jnp.stack([z, z * encoder.flip_signs], 1)), appearance)
+        decoded = self.decoder(
+            grouped(jnp.stack([z, z * symmetry.flip_signs(encoder.features)], 1)), appearance
+        )
         aligned = self.alignment(z, batch["person"] * (self.by_person or self.balanced))
         learned = encoder.unflip(self.student(self.for_term("align", pooled))).mean(1)
         left, right = jnp.unstack(estimates("halves"), axis=1)

@@ -36,7 +36,7 @@ class Supervised(Method):
             if self.options.head_norm
             else None
         )
-        self.head = layers.Linear(features, 2, rngs)
+        self.head = layers.linear(features, 2, rngs)
         # A random head would answer with angles of a radian, and wreck the encoder to mend that.
         self.head.kernel[...] *= 0.01
         # Adam moves every weight by about its rate, and so a prediction by that times the sum of

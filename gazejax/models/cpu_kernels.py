@@ -1,7 +1,7 @@
-"""Convolution and pooling as matrix products, for the CPU.
+"""Convolutions as matrix products, for the CPU.
 
-XLA's own CPU kernels are several times slower at weight and max-pool gradients, and a hundred
-times slower on the 2 x 4 maps that a ResNet makes of an eye band. Images are (N, H, W, C) and
+XLA's own CPU kernels are slow at weight gradients and on small maps: benchmarks/kernels.py measures
+what each of these gains. Images are (N, H, W, C) and
 kernels (k, k, C, O), with PyTorch's padding of k // 2.
 """
 
@@ -11,6 +11,8 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+
+from gazejax.models import pooling
 
 # Winograd's F(4 x 4, 3 x 3), from Lavin and Gray (2016): 36 products for 16 outputs, not 144.
 _INPUT, _KERNEL, _OUTPUT = (
@@ -43,18 +45,6 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return _unfolded(x, kernel, stride)
 
 
-def _taps(x: jax.Array, size: int, stride: int, fill: float = 0) -> list[jax.Array]:
-    """What each position of a size x size window sees, in row order."""
-    height, width = x.shape[1:3]
-    pad = (size // 2, size // 2)
-    x = jnp.pad(x, ((0, 0), pad, pad, (0, 0)), constant_values=fill)
-    return [
-        x[:, i : i + height : stride, j : j + width : stride]
-        for i in range(size)
-        for j in range(size)
-    ]
-
-
 def _unfolded(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     if x.shape[-1] < 8 and len(kernel) > 1:
         # With few channels, copying whole rows of a window at once is what keeps this fast.
@@ -63,7 +53,7 @@ def _unfolded(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         rows = jnp.pad(rows, ((0, 0), (pad, pad), (0, 0), (0, 0)))
         taps = [rows[:, i : i + height : stride] for i in range(len(kernel))]
     else:
-        taps = _taps(x, len(kernel), stride)
+        taps = pooling.taps(x, len(kernel), stride)
     return matmul(jnp.concatenate(taps, -1), kernel.reshape(-1, kernel.shape[-1]))
 
 
@@ -121,7 +111,7 @@ def _input_tiles(x: jax.Array) -> jax.Array:
 
 def _untile(tiles: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     batch, height, width = shape[:3]
-    rows, columns = -(-height // 4), -(-width // 4)
+    rows, columns = math.ceil(height / 4), math.ceil(width / 4)
     y = _transform(_OUTPUT, tiles).reshape(4, 4, batch, rows, columns, -1)
     y = y.transpose(2, 3, 0, 4, 1, 5).reshape(batch, 4 * rows, 4 * columns, -1)
     return y[:, :height, :width]
@@ -146,7 +136,9 @@ def _winograd_backward(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.
     d_kernel = _transform(_KERNEL.T, jnp.einsum("ptc,pto->pco", tiles, d_products))
     batch, height, width, _ = g.shape
     dx = _transform(_INPUT.T.copy(), d_products @ kernel.mT)
-    dx = dx.reshape(6, 6, batch, -(-height // 4), -(-width // 4), -1).transpose(2, 3, 0, 4, 1, 5)
+    dx = dx.reshape(6, 6, batch, math.ceil(height / 4), math.ceil(width / 4), -1).transpose(
+        2, 3, 0, 4, 1, 5
+    )
     dx = _add_overlaps(_add_overlaps(dx, 1), 3)
     dx = dx.reshape(batch, 4 * dx.shape[1], 4 * dx.shape[3], -1)[:, 1 : height + 1, 1 : width + 1]
     return dx, d_kernel.reshape(3, 3, *kernel.shape[1:])
@@ -161,40 +153,3 @@ def _add_overlaps(tiles: jax.Array, axis: int) -> jax.Array:
 
 
 _winograd.defvjp(_winograd_forward, _winograd_backward)
-
-
-@jax.custom_vjp
-def max_pool(x: jax.Array) -> jax.Array:
-    """3 x 3 at stride 2. Of equal values the first gets the gradient, as in PyTorch."""
-    return functools.reduce(jnp.maximum, _taps(x, 3, 2, -np.inf))
-
-
-def _max_pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
-    y = max_pool(x)
-    winner = jnp.zeros(y.shape, jnp.int8)
-    for index, tap in reversed(list(enumerate(_taps(x, 3, 2, -np.inf)))):
-        winner = jnp.where(tap == y, index, winner)
-    return y, (winner, x[..., :0])
-
-
-def _max_pool_backward(saved: tuple[jax.Array, ...], g: jax.Array) -> tuple[jax.Array]:
-    winner, like_input = saved
-    batch, rows, columns, channels = g.shape
-    g, winner = (jnp.pad(a, ((0, 0), (0, 1), (0, 1), (0, 0))) for a in (g, winner))
-    # An even pixel is the centre of one window. An odd one ends a window and starts the next.
-    windows_of = ([(0, 1)], [(0, 2), (1, 0)])
-
-    def phase(odd_row: int, odd_column: int) -> jax.Array:
-        won = [
-            jnp.where(winner == 3 * i + j, g, 0)[:, down : down + rows, right : right + columns]
-            for down, i in windows_of[odd_row]
-            for right, j in windows_of[odd_column]
-        ]
-        return functools.reduce(jnp.add, won)
-
-    dx = jnp.stack([jnp.stack([phase(i, 0), phase(i, 1)], 3) for i in (0, 1)], 2)
-    dx = dx.reshape(batch, 2 * rows, 2 * columns, channels)
-    return (dx[:, : like_input.shape[1], : like_input.shape[2]],)
-
-
-max_pool.defvjp(_max_pool_forward, _max_pool_backward)

@@ -11,6 +11,9 @@ from jax.typing import DTypeLike
 
 from gazejax.models import layers, vit
 
+# The blocks of BeCa's transformer decoder, and of MAE's.
+TRANSFORMER = vit.Shape(width=192, depth=4, heads=3)
+
 
 class ConvDecoder(nnx.Module):
     """A linear layer to 512 channels, seven up-sampling blocks down to 4, and a convolution.
@@ -21,12 +24,13 @@ class ConvDecoder(nnx.Module):
     def __init__(self, features: int, size: tuple[int, int], dtype: DTypeLike, rngs: nnx.Rngs):
         sizes = [vit.patch_grid(size, 2**halvings) for halvings in range(7, -1, -1)]
         self.start, self.dtype = sizes[0], dtype
-        self.expand = layers.Linear(features, 512 * self.start[0] * self.start[1], rngs)
+        self.expand = layers.linear(features, 512 * self.start[0] * self.start[1], rngs)
+        widths = [512 // 2**block for block in range(8)]
         self.ups = nnx.List(
-            [layers.UpConv(512 >> i, 256 >> i, sizes[i + 1], rngs) for i in range(7)]
+            [layers.UpConv(widths[i], widths[i + 1], sizes[i + 1], rngs) for i in range(7)]
         )
-        self.norms = nnx.List([layers.batch_norm(256 >> i, dtype, rngs) for i in range(7)])
-        self.to_rgb = layers.Conv(4, 3, 3, 1, rngs, layers.default_init)
+        self.norms = nnx.List([layers.batch_norm(width, dtype, rngs) for width in widths[1:]])
+        self.to_rgb = layers.conv(4, 3, rngs, size=3, init=layers.default_init)
         # Left to chance, all four channels can take one sign, and then nothing is ever brighter
         # than grey. So two start out brightening their pixel, and two darkening it.
         self.to_rgb.kernel[1, 1] += jnp.array([[1.0], [1.0], [-1.0], [-1.0]])
@@ -41,7 +45,7 @@ class ConvDecoder(nnx.Module):
 
 def sincos_positions(rows: int, columns: int) -> np.ndarray:
     """Fixed (rows * columns, 192) position codes: half for the row, half for the column."""
-    frequencies = 10000.0 ** -np.linspace(0, 1, vit.WIDTH // 4, endpoint=False)
+    frequencies = 10000.0 ** -np.linspace(0, 1, TRANSFORMER.width // 4, endpoint=False)
     phases = np.indices((rows, columns)).reshape(2, -1).T[..., None] * frequencies
     codes = np.concatenate([np.sin(phases), np.cos(phases)], -1)
     return codes.reshape(rows * columns, -1).astype(np.float32)
@@ -54,9 +58,9 @@ class TransformerDecoder(nnx.Module):
 
     def __init__(self, features: int, size: tuple[int, int], dtype: DTypeLike, rngs: nnx.Rngs):
         self.size = size
-        self.expand = layers.Linear(features, vit.WIDTH, rngs)
-        self.transformer = vit.Transformer(4, dtype, rngs)
-        self.to_pixels = layers.Linear(vit.WIDTH, self.patch * self.patch * 3, rngs)
+        self.expand = layers.linear(features, TRANSFORMER.width, rngs)
+        self.transformer = vit.Transformer(TRANSFORMER, dtype, rngs)
+        self.to_pixels = layers.linear(TRANSFORMER.width, self.patch * self.patch * 3, rngs)
 
     def __call__(self, z: jax.Array) -> jax.Array:
         tokens = self.expand(z)[:, None] + sincos_positions(*vit.patch_grid(self.size, self.patch))
@@ -76,7 +80,7 @@ class BlobDecoder(nnx.Module):
         self.size = size
         # The first blob starts as a dark iris in the middle.
         iris = np.arange(self.blobs) == 0
-        self.slide = layers.Linear(features, 2 * self.blobs, rngs, bias=False)
+        self.slide = layers.linear(features, 2 * self.blobs, rngs, bias=False)
         self.slide.kernel[...] *= 0.2
         spread = 0.2 * jax.random.normal(rngs.params(), (2, self.blobs))
         self.centre = nnx.Param(jnp.where(iris, 0, spread).ravel())

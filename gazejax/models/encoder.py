@@ -1,6 +1,6 @@
 """The encoder that every method trains and every evaluation reads."""
 
-import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
@@ -8,53 +8,22 @@ import numpy as np
 from flax import nnx
 from ml_collections import ConfigDict
 
+from gazejax import symmetry
 from gazejax.data import views
-from gazejax.data.record import EYES_SIZE
 from gazejax.errors import GazeError, one_of
-from gazejax.models import layers
-from gazejax.models.resnet import ResNet
-from gazejax.models.vit import ViT
-
-
-@dataclasses.dataclass(frozen=True)
-class Backbone:
-    """A backbone's ImageNet weights, the pixel statistics they expect, and a ResNet's shape.
-
-    A `mirrored` one reads a face's left half and its flipped right half, one after the other.
-    """
-
-    weights: str
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
-    depths: tuple[int, ...] = ()
-    bottleneck: bool = False
-    mirrored: bool = False
-
-
-BACKBONES = {
-    "resnet18": Backbone("timm/resnet18.tv_in1k", depths=(2, 2, 2, 2)),
-    "resnet50": Backbone("timm/resnet50.tv_in1k", depths=(3, 4, 6, 3), bottleneck=True),
-    "vit_tiny": Backbone("timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k", (0.5,) * 3, (0.5,) * 3),
-}
-BACKBONES |= {
-    # The last stage would see a half band as 2 x 2 pixels.
-    "resnet18_mirrored": dataclasses.replace(
-        BACKBONES["resnet18"], depths=(2, 2, 2), mirrored=True
-    ),
-    "vit_tiny_mirrored": dataclasses.replace(BACKBONES["vit_tiny"], mirrored=True),
-}
+from gazejax.geometry import EYES_SIZE
+from gazejax.models import backbones, kernels, layers
 
 
 class Encoder(nnx.Module):
     """RGB images in [0, 1] -> float32 features: the backbone's, or a linear bottleneck's.
 
-    With a mirrored backbone, flipping an image keeps the first half of its features (the even
-    ones) and negates the second (the odd ones), exactly.
+    With a mirrored backbone, the features have the symmetry that `gazejax.symmetry` describes.
     """
 
     def __init__(self, model: ConfigDict, face_size: tuple[int, int], rngs: nnx.Rngs):
-        self.spec = BACKBONES[one_of(model.backbone, BACKBONES, "model.backbone")]
-        self.dtype = layers.compute_dtype(model.precision)
+        self.spec = backbones.get(model.backbone)
+        self.dtype = kernels.compute_dtype(model.precision)
         self.reads_eyes = one_of(model.input, ("face", "eyes"), "model.input") == "eyes"
         self.needs = ("eyes",) if self.reads_eyes else ()
         self.size = EYES_SIZE if self.reads_eyes else face_size
@@ -62,15 +31,11 @@ class Encoder(nnx.Module):
             raise GazeError(f"{model.backbone} needs model.input=face and an even model.features.")
         parts = 2 if self.spec.mirrored else 1
         # What the backbone is given. Halves of an odd width share the middle column.
-        self.part_size = (self.size[0], -(-self.size[1] // parts))
-        self.backbone = (
-            ResNet(self.spec.depths, self.spec.bottleneck, self.dtype, rngs)
-            if self.spec.depths
-            else ViT(self.part_size, self.dtype, rngs)
-        )
+        self.part_size = (self.size[0], math.ceil(self.size[1] / parts))
+        self.backbone = self.spec.build(self.part_size, self.dtype, rngs)
         self.features = model.features or parts * self.backbone.width
         self.bottleneck = (
-            layers.Linear(self.backbone.width, model.features, rngs) if model.features else None
+            layers.linear(self.backbone.width, model.features, rngs) if model.features else None
         )
 
     def images(self, batch: views.Batch) -> jax.Array:
@@ -80,11 +45,6 @@ class Encoder(nnx.Module):
     def normalize(self, images: jax.Array) -> jax.Array:
         return ((images - jnp.array(self.spec.mean)) / jnp.array(self.spec.std)).astype(self.dtype)
 
-    @property
-    def flip_signs(self) -> np.ndarray:
-        """What a flip multiplies a mirrored encoder's features by."""
-        return np.repeat(np.array([1, -1], np.float32), self.features // 2)
-
     def pool(self, images: jax.Array) -> jax.Array:
         """The backbone's features of (..., H, W, 3) images."""
         features = self.backbone(self.normalize(images.reshape(-1, *images.shape[-3:])))
@@ -92,7 +52,8 @@ class Encoder(nnx.Module):
 
     def unflip(self, features: jax.Array) -> jax.Array:
         """(N, 2, D) features of the left and flipped right halves -> two estimates of a face's."""
-        return features * np.stack([np.ones_like(self.flip_signs), self.flip_signs])
+        signs = symmetry.flip_signs(self.features)
+        return features * np.stack([np.ones_like(signs), signs])
 
     def __call__(self, images: jax.Array) -> jax.Array:
         if not self.spec.mirrored:
@@ -103,3 +64,10 @@ class Encoder(nnx.Module):
         if self.bottleneck is None:
             return self.unflip(jnp.concatenate([pooled, pooled], -1)).mean(1)
         return self.unflip(self.bottleneck(pooled)).mean(1)
+
+
+def abstract(model: ConfigDict, face_size: tuple[int, int]) -> Encoder:
+    """The encoder of a config's `model` section, for inference, with shapes in place of arrays."""
+    encoder = nnx.eval_shape(lambda: Encoder(model, face_size, nnx.Rngs(0)))
+    encoder.eval()
+    return encoder

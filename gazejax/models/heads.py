@@ -17,10 +17,13 @@ class Projector(nnx.Module):
         self.dtype = dtype
         # BatchNorm would cancel a hidden layer's bias.
         self.hidden = nnx.List(
-            [layers.Linear(*pair, rngs, bias=False) for pair in itertools.pairwise(widths[:-1])]
+            [
+                layers.linear(inputs, outputs, rngs, bias=False)
+                for inputs, outputs in itertools.pairwise(widths[:-1])
+            ]
         )
         self.norms = nnx.List([layers.batch_norm(width, dtype, rngs) for width in widths[1:-1]])
-        self.output = layers.Linear(widths[-2], widths[-1], rngs)
+        self.output = layers.linear(widths[-2], widths[-1], rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
         x = x.astype(self.dtype)

@@ -1,16 +1,13 @@
-"""Layers with PyTorch's conventions. Every choice by platform is made here."""
+"""Flax's layers with PyTorch's conventions, and with the kernels that suit the hardware."""
 
-import contextlib
-import contextvars
-from collections.abc import Iterator
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
 
-from gazejax.errors import one_of
-from gazejax.models import cpu_kernels
+from gazejax.models import kernels
 
 # PyTorch's default for linear and convolutional weights.
 default_init = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
@@ -18,80 +15,45 @@ default_init = nnx.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 kaiming_init = nnx.initializers.variance_scaling(2, "fan_out", "normal")
 
 
-_portable = contextvars.ContextVar("portable", default=False)
+def _in_inputs_type(arrays: Any, dtype: Any = None, **_: Any) -> Any:
+    """A layer computes in its input's type, though its weights are float32."""
+    return tuple(None if array is None else array.astype(arrays[0].dtype) for array in arrays)
 
 
-@contextlib.contextmanager
-def portable() -> Iterator[None]:
-    """What is traced here uses the standard operations that an accelerator gets."""
-    token = _portable.set(True)
-    try:
-        yield
-    finally:
-        _portable.reset(token)
-
-
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu" and not _portable.get()
-
-
-def compute_dtype(precision: str) -> DTypeLike:
-    """The activations' type. XLA's CPU backend is slower in bfloat16 than in float32."""
-    types = {"float32": jnp.float32, "bfloat16": jnp.bfloat16}
-    types["auto"] = jnp.float32 if on_cpu() else jnp.bfloat16
-    return types[one_of(precision, types, "model.precision")]
-
-
-def conv(x: jax.Array, kernel: jax.Array, stride: int = 1) -> jax.Array:
-    kernel = kernel.astype(x.dtype)
-    if on_cpu():
-        return cpu_kernels.conv(x, kernel, stride)
-    padding = [(len(kernel) // 2,) * 2] * 2
-    return jax.lax.conv_general_dilated(
-        x, kernel, (stride, stride), padding, dimension_numbers=("NHWC", "HWIO", "NHWC")
+def linear(inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool = True) -> nnx.Linear:
+    return nnx.Linear(
+        inputs,
+        outputs,
+        use_bias=bias,
+        kernel_init=default_init,
+        dot_general=kernels.matmul,
+        promote_dtype=_in_inputs_type,
+        rngs=rngs,
     )
 
 
-def max_pool(x: jax.Array) -> jax.Array:
-    if on_cpu():
-        return cpu_kernels.max_pool(x)
-    return nnx.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
-
-
-def matmul(x: jax.Array, weights: jax.Array) -> jax.Array:
-    weights = weights.astype(x.dtype)
-    return cpu_kernels.matmul(x, weights) if on_cpu() else x @ weights
-
-
-class Linear(nnx.Module):
-    """A dense layer that computes in its input's type."""
-
-    def __init__(self, inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool = True):
-        self.kernel = nnx.Param(default_init(rngs.params(), (inputs, outputs)))
-        self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        y = matmul(x, self.kernel[...])
-        return y if self.bias is None else y + self.bias[...].astype(y.dtype)
-
-
-class Conv(nnx.Module):
-    """A convolution with no bias that computes in its input's type."""
-
-    def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        size: int,
-        stride: int,
-        rngs: nnx.Rngs,
-        init: nnx.Initializer = kaiming_init,
-    ):
-        self.kernel = nnx.Param(init(rngs.params(), (size, size, inputs, outputs)))
-        self.stride = stride
-
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return conv(x, self.kernel[...], self.stride)
+def conv(
+    inputs: int,
+    outputs: int,
+    rngs: nnx.Rngs,
+    *,
+    size: int,
+    stride: int = 1,
+    init: nnx.Initializer = kaiming_init,
+) -> nnx.Conv:
+    """A size x size convolution of (N, H, W, C) images, with no bias and a padding of size // 2."""
+    return nnx.Conv(
+        inputs,
+        outputs,
+        kernel_size=(size, size),
+        strides=stride,
+        padding=size // 2,
+        use_bias=False,
+        kernel_init=init,
+        conv_general_dilated=kernels.conv,
+        promote_dtype=_in_inputs_type,
+        rngs=rngs,
+    )
 
 
 class UpConv(nnx.Module):
@@ -112,7 +74,7 @@ class UpConv(nnx.Module):
         kernel = jnp.pad(self.kernel[...], ((1, 0), (1, 0), (0, 0), (0, 0)))
         kernel = kernel.reshape(2, 2, 2, 2, channels, -1)[::-1, :, ::-1]
         kernel = kernel.transpose(0, 2, 4, 1, 3, 5).reshape(4 * channels, -1)
-        y = matmul(jnp.concatenate(neighbours, -1), kernel)
+        y = kernels.matmul(jnp.concatenate(neighbours, -1), kernel.astype(x.dtype))
         y = y.reshape(batch, height, width, 2, -1).swapaxes(2, 3)
         return y.reshape(batch, 2 * height, 2 * width, -1)[:, : self.size[0], : self.size[1]]
 

@@ -1,4 +1,4 @@
-"""Reads timm's ImageNet weights into a backbone, and writes them back, with no PyTorch."""
+"""Reads pretrained weights into a backbone, and writes them back for timm, with no PyTorch."""
 
 import math
 import os
@@ -11,9 +11,10 @@ import safetensors.numpy
 from PIL import Image
 
 from gazejax.errors import GazeError
+from gazejax.media import paths
 from gazejax.models import arrays
 from gazejax.models.encoder import Encoder
-from gazejax.models.vit import PATCH, ViT
+from gazejax.models.vit import ViT
 
 _OTHER_WAYS = (
     "Give a local file with --config.model.weights=FILE.safetensors, "
@@ -31,21 +32,48 @@ _RENAMES: list[tuple[str, Any]] = [
     (r"\.(qkv|proj)\.", r".attn.\1."),
     (r"\.(fc\d)\.", r".mlp.\1."),
     (r"^patch_embed", "patch_embed.proj"),
+    (r"\.(ls\d)$", r".\1.gamma"),
     (r"\.(kernel|scale)$", ".weight"),
     (r"\.(mean|var)$", r".running_\1"),
 ]
+# The key of DINOv2 in the transformers library -> timm's.
+_FROM_TRANSFORMERS: list[tuple[str, Any]] = [
+    (r"^embeddings\.patch_embeddings\.projection", "patch_embed.proj"),
+    (r"^embeddings\.position_embeddings", "pos_embed"),
+    (r"^embeddings\.", ""),
+    (r"^encoder\.layer\.", "blocks."),
+    (r"attention\.attention\.", "attn."),
+    (r"attention\.output\.dense", "attn.proj"),
+    (r"layer_scale(\d)\.lambda1", r"ls\1.gamma"),
+    (r"^layernorm", "norm"),
+]
 
 
-def timm_key(key: str) -> str:
-    for pattern, replacement in _RENAMES:
+def _renamed(key: str, renames: list[tuple[str, Any]]) -> str:
+    for pattern, replacement in renames:
         key = re.sub(pattern, replacement, key)
     return key
 
 
+def timm_key(key: str) -> str:
+    return _renamed(key, _RENAMES)
+
+
+def _in_timms_layout(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    if "embeddings.cls_token" not in tensors:
+        return tensors
+    tensors = {_renamed(key, _FROM_TRANSFORMERS): value for key, value in tensors.items()}
+    tensors.pop("mask_token", None)
+    for key in [key for key in tensors if ".query." in key]:
+        parts = [tensors.pop(key.replace("query", part)) for part in ("query", "key", "value")]
+        tensors[key.replace("query", "qkv")] = np.concatenate(parts)
+    return tensors
+
+
 def read_weights(source: str) -> dict[str, np.ndarray]:
-    """The tensors of a Hugging Face model "timm/NAME", or of a local file."""
+    """The tensors of a Hugging Face model OWNER/NAME, or of a local file, by timm's keys."""
     path = os.path.expanduser(source)
-    if source.startswith("timm/") and not os.path.exists(path):
+    if paths.is_hub_name(source) and not source.endswith(".safetensors"):
         try:
             path = huggingface_hub.hf_hub_download(source, "model.safetensors")
         except Exception as error:  # The hub's errors share no narrower base.
@@ -54,7 +82,7 @@ def read_weights(source: str) -> dict[str, np.ndarray]:
                 f"({type(error).__name__}). {_OTHER_WAYS}"
             ) from error
     try:
-        return safetensors.numpy.load_file(path)
+        return _in_timms_layout(safetensors.numpy.load_file(path))
     except (OSError, safetensors.SafetensorError) as error:
         raise GazeError(f"Could not read the weights {source}: {error}. {_OTHER_WAYS}") from error
 
@@ -71,11 +99,12 @@ def resize_positions(
 def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
     """The backbone's starting weights, named as in the encoder, which may be abstract.
 
-    `source` is "imagenet", "none", "timm/NAME" or a file.
+    `source` is "imagenet" for the backbone's usual weights, "none", OWNER/NAME or a file.
     """
+    source = encoder.spec.weights if source == "imagenet" else source
     if source.lower() == "none":
         return {}
-    tensors = read_weights(encoder.spec.weights if source == "imagenet" else source)
+    tensors = read_weights(source)
     backbone = encoder.backbone
     converted = {}
     # A mirrored ResNet has no last stage.
@@ -113,7 +142,7 @@ def timm_tensors(encoder: Encoder) -> dict[str, np.ndarray]:
     for name, array in arrays.of(encoder.backbone).items():
         key, value = timm_key(name), np.asarray(array)
         if key == "patch_embed.proj.weight":
-            value = value.reshape(PATCH, PATCH, 3, -1)
+            value = value.reshape(encoder.backbone.patch, encoder.backbone.patch, 3, -1)
         if name.endswith("kernel"):
             value = value.transpose(3, 2, 0, 1) if value.ndim == 4 else value.T
         elif key in ("cls_token", "pos_embed"):
@@ -124,9 +153,8 @@ def timm_tensors(encoder: Encoder) -> dict[str, np.ndarray]:
     return tensors
 
 
-def transfer(source: Encoder, target: Encoder) -> arrays.Arrays:
+def transfer(values: arrays.Arrays, source: Encoder, target: Encoder) -> arrays.Arrays:
     """One encoder's arrays for another of the same backbone. A bottleneck goes along if it fits."""
-    values = arrays.of(source)
     if isinstance(source.backbone, ViT) and isinstance(target.backbone, ViT):
         name = "backbone.pos_embed"
         positions = resize_positions(values[name], source.backbone.grid, target.backbone.grid)

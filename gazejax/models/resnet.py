@@ -1,17 +1,29 @@
-"""ResNet-18 and ResNet-50, with timm's layout and parameter names."""
+"""ResNets, with timm's layout and parameter names."""
 
 import jax
 from flax import nnx
 from jax.typing import DTypeLike
 
-from gazejax.models import layers
+from gazejax.models import kernels, layers
+
+# About how many values a step saves for the gradient, for each pixel of its pictures.
+_SAVED_BY_BASIC_BLOCKS, _SAVED_BY_BOTTLENECKS = 100, 400
 
 
 class ConvNorm(nnx.Module):
+    """A convolution and its BatchNorm."""
+
     def __init__(
-        self, inputs: int, outputs: int, size: int, stride: int, dtype: DTypeLike, rngs: nnx.Rngs
+        self,
+        inputs: int,
+        outputs: int,
+        dtype: DTypeLike,
+        rngs: nnx.Rngs,
+        *,
+        size: int,
+        stride: int = 1,
     ):
-        self.conv = layers.Conv(inputs, outputs, size, stride, rngs)
+        self.conv = layers.conv(inputs, outputs, rngs, size=size, stride=stride)
         self.bn = layers.batch_norm(outputs, dtype, rngs)
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -31,20 +43,30 @@ class Block(nnx.Module):
         self,
         inputs: int,
         width: int,
-        stride: int,
-        bottleneck: bool,
         dtype: DTypeLike,
         rngs: nnx.Rngs,
+        *,
+        stride: int,
+        bottleneck: bool,
     ):
         self.outputs = 4 * width if bottleneck else width
         if bottleneck:
-            shapes = [(inputs, width, 1, 1), (width, width, 3, stride), (width, 4 * width, 1, 1)]
+            units = [
+                ConvNorm(inputs, width, dtype, rngs, size=1),
+                ConvNorm(width, width, dtype, rngs, size=3, stride=stride),
+                ConvNorm(width, self.outputs, dtype, rngs, size=1),
+            ]
         else:
-            shapes = [(inputs, width, 3, stride), (width, width, 3, 1)]
-        self.units = nnx.List([ConvNorm(*shape, dtype, rngs) for shape in shapes])
+            units = [
+                ConvNorm(inputs, width, dtype, rngs, size=3, stride=stride),
+                ConvNorm(width, width, dtype, rngs, size=3),
+            ]
+        self.units = nnx.List(units)
         same_shape = stride == 1 and inputs == self.outputs
         self.downsample = (
-            None if same_shape else ConvNorm(inputs, self.outputs, 1, stride, dtype, rngs)
+            None
+            if same_shape
+            else ConvNorm(inputs, self.outputs, dtype, rngs, size=1, stride=stride)
         )
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -55,24 +77,36 @@ class Block(nnx.Module):
 
 
 class ResNet(nnx.Module):
-    """Normalised (N, H, W, 3) images of any size -> (N, width) pooled features."""
+    """Normalised (N, H, W, 3) images of any size -> (N, width) pooled features.
+
+    `depths` counts each stage's blocks. Where a batch would not fit in a device's memory, each
+    block is computed again for its gradient, which changes no result.
+    """
 
     def __init__(self, depths: tuple[int, ...], bottleneck: bool, dtype: DTypeLike, rngs: nnx.Rngs):
-        self.stem = ConvNorm(3, 64, 7, 2, dtype, rngs)
+        self.stem = ConvNorm(3, 64, dtype, rngs, size=7, stride=2)
         self.width = 64
+        self.saved_values = _SAVED_BY_BOTTLENECKS if bottleneck else _SAVED_BY_BASIC_BLOCKS
         self.stages: nnx.List = nnx.List()
         for stage, depth in enumerate(depths):
             blocks: nnx.List = nnx.List()
             for index in range(depth):
-                stride = 2 if stage and not index else 1
-                blocks.append(Block(self.width, 64 << stage, stride, bottleneck, dtype, rngs))
-                self.width = blocks[-1].outputs
+                stride = 2 if stage > 0 and index == 0 else 1
+                block = Block(
+                    self.width, 64 * 2**stage, dtype, rngs, stride=stride, bottleneck=bottleneck
+                )
+                blocks.append(block)
+                self.width = block.outputs
             self.stages.append(blocks)
 
     def __call__(self, x: jax.Array) -> jax.Array:
+        # An export's batch has a symbolic size, and takes no gradient.
+        pixels = x.size // 3 if isinstance(x.size, int) else 0
+        recompute = kernels.exceeds_memory(pixels * self.saved_values * x.dtype.itemsize)
+        apply_block = nnx.remat(Block.__call__) if recompute else Block.__call__
         # Pooling commutes with the ReLU, which then has a quarter of the pixels.
-        x = nnx.relu(layers.max_pool(self.stem(x)))
+        x = nnx.relu(kernels.max_pool(self.stem(x)))
         for blocks in self.stages:
             for block in blocks:
-                x = block(x)
+                x = apply_block(block, x)
         return x.mean((1, 2))

@@ -1,25 +1,34 @@
-"""ViT-tiny and its blocks, with timm's layout and parameter names."""
+"""Vision transformers of any width, depth and patch, with timm's layout and parameter names."""
+
+import dataclasses
+import math
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
 
-from gazejax.models import layers
+from gazejax.models import kernels, layers
 
-WIDTH, HEADS, PATCH = 192, 3, 16
 token_init = nnx.initializers.normal(0.02)
 
 
-def layer_norm(dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.LayerNorm:
-    return nnx.LayerNorm(WIDTH, epsilon=1e-6, dtype=dtype, rngs=rngs)
+@dataclasses.dataclass(frozen=True)
+class Shape:
+    """With `layer_scale`, a learned gain follows each attention and MLP, as in DINOv2."""
+
+    width: int
+    depth: int
+    heads: int
+    patch: int = 16
+    layer_scale: bool = False
 
 
-def patch_grid(size: tuple[int, ...], patch: int = PATCH) -> tuple[int, int]:
-    return -(-size[0] // patch), -(-size[1] // patch)
+def patch_grid(size: tuple[int, ...], patch: int) -> tuple[int, int]:
+    return math.ceil(size[0] / patch), math.ceil(size[1] / patch)
 
 
-def to_patches(images: jax.Array, patch: int = PATCH) -> jax.Array:
+def to_patches(images: jax.Array, patch: int) -> jax.Array:
     """(N, H, W, C) -> (N, patches, patch * patch * C). Zeros fill the last row and column."""
     batch, height, width, _ = images.shape
     rows, columns = patch_grid((height, width), patch)
@@ -28,72 +37,91 @@ def to_patches(images: jax.Array, patch: int = PATCH) -> jax.Array:
     return patches.reshape(batch, rows * columns, -1)
 
 
-def from_patches(patches: jax.Array, size: tuple[int, ...], patch: int = PATCH) -> jax.Array:
+def from_patches(patches: jax.Array, size: tuple[int, ...], patch: int) -> jax.Array:
     """Undoes `to_patches` for images of `size`."""
     rows, columns = patch_grid(size, patch)
     images = patches.reshape(len(patches), rows, columns, patch, -1).swapaxes(2, 3)
     return images.reshape(len(patches), rows * patch, columns * patch, -1)[:, : size[0], : size[1]]
 
 
-class Block(nnx.Module):
-    def __init__(self, dtype: DTypeLike, rngs: nnx.Rngs):
-        self.norm1 = layer_norm(dtype, rngs)
-        self.qkv = layers.Linear(WIDTH, 3 * WIDTH, rngs)
-        self.proj = layers.Linear(WIDTH, WIDTH, rngs)
-        self.norm2 = layer_norm(dtype, rngs)
-        self.fc1 = layers.Linear(WIDTH, 4 * WIDTH, rngs)
-        self.fc2 = layers.Linear(4 * WIDTH, WIDTH, rngs)
+def _layer_norm(width: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.LayerNorm:
+    return nnx.LayerNorm(width, epsilon=1e-6, dtype=dtype, rngs=rngs)
 
-    def __call__(self, x: jax.Array, kept: int | None = None) -> jax.Array:
-        """Only the first `kept` tokens are computed, though they attend to all."""
+
+def _scaled(x: jax.Array, gain: nnx.Param | None) -> jax.Array:
+    return x if gain is None else x * gain[...].astype(x.dtype)
+
+
+class Block(nnx.Module):
+    """x + attention(norm(x)), then x + MLP(norm(x))."""
+
+    def __init__(self, shape: Shape, dtype: DTypeLike, rngs: nnx.Rngs):
+        width, self.heads = shape.width, shape.heads
+        self.norm1 = _layer_norm(width, dtype, rngs)
+        self.qkv = layers.linear(width, 3 * width, rngs)
+        self.proj = layers.linear(width, width, rngs)
+        self.norm2 = _layer_norm(width, dtype, rngs)
+        self.fc1 = layers.linear(width, 4 * width, rngs)
+        self.fc2 = layers.linear(4 * width, width, rngs)
+        self.ls1 = nnx.Param(jnp.ones(width)) if shape.layer_scale else None
+        self.ls2 = nnx.Param(jnp.ones(width)) if shape.layer_scale else None
+
+    def __call__(self, x: jax.Array, length: int, kept: int | None = None) -> jax.Array:
+        """(N, tokens, width), of which the first `length` are not padding.
+
+        Only the first `kept` tokens are computed, though they attend to all.
+        """
         query, key, value = (
-            part.reshape(*x.shape[:2], HEADS, -1).swapaxes(1, 2)
+            part.reshape(*x.shape[:2], self.heads, -1)
             for part in jnp.split(self.qkv(self.norm1(x)), 3, -1)
         )
-        x, query = x[:, :kept], query[:, :, :kept] * query.shape[-1] ** -0.5
-        scores = jnp.matmul(query, key.swapaxes(2, 3), preferred_element_type=jnp.float32)
-        weights = jax.nn.softmax(scores).astype(value.dtype)
-        x = x + self.proj((weights @ value).swapaxes(1, 2).reshape(x.shape))
-        hidden = self.fc1(self.norm2(x))
+        x, attended = x[:, :kept], kernels.attention(query[:, :kept], key, value, length)
+        x = x + _scaled(self.proj(attended.reshape(x.shape)), self.ls1)
         # The exact GELU, which the imported weights were trained with.
-        return x + self.fc2(0.5 * hidden * (1 + jax.lax.erf(hidden * 2**-0.5)))
+        hidden = jax.nn.gelu(self.fc1(self.norm2(x)), approximate=False)
+        return x + _scaled(self.fc2(hidden), self.ls2)
 
 
 class Transformer(nnx.Module):
-    """Blocks and a last LayerNorm. The residual stream stays in float32."""
+    """Blocks and a last LayerNorm, on (N, tokens, width)."""
 
-    def __init__(self, depth: int, dtype: DTypeLike, rngs: nnx.Rngs):
-        self.blocks = nnx.List([Block(dtype, rngs) for _ in range(depth)])
-        self.norm = layer_norm(dtype, rngs)
+    def __init__(self, shape: Shape, dtype: DTypeLike, rngs: nnx.Rngs):
+        self.blocks = nnx.List([Block(shape, dtype, rngs) for _ in range(shape.depth)])
+        self.norm = _layer_norm(shape.width, dtype, rngs)
+        self.dtype = dtype
 
     def __call__(self, tokens: jax.Array, kept: int | None = None) -> jax.Array:
-        tokens = tokens.astype(jnp.float32)
+        """All the tokens, or the first `kept`."""
+        length = tokens.shape[1]
+        x = tokens.astype(self.dtype)
+        if padding := kernels.padded_length(length, self.dtype) - length:
+            x = jnp.pad(x, ((0, 0), (0, padding), (0, 0)))
         for block in self.blocks[:-1]:
-            tokens = block(tokens)
-        return self.norm(self.blocks[-1](tokens, kept))
+            x = block(x, length)
+        return self.norm(self.blocks[-1](x, length, kept))[:, :length]
 
 
 class ViT(nnx.Module):
-    """Normalised (N, H, W, 3) images of `size` -> the (N, 192) class token."""
+    """Normalised (N, H, W, 3) images of `size` -> the (N, width) class token."""
 
-    width = WIDTH
-
-    def __init__(self, size: tuple[int, int], dtype: DTypeLike, rngs: nnx.Rngs):
-        self.grid = patch_grid(size)
-        self.patch_embed = layers.Linear(PATCH * PATCH * 3, WIDTH, rngs)
-        self.cls_token = nnx.Param(token_init(rngs.params(), (WIDTH,)))
+    def __init__(self, shape: Shape, size: tuple[int, int], dtype: DTypeLike, rngs: nnx.Rngs):
+        self.width, self.patch = shape.width, shape.patch
+        self.grid = patch_grid(size, shape.patch)
+        self.patch_embed = layers.linear(shape.patch * shape.patch * 3, shape.width, rngs)
+        self.cls_token = nnx.Param(token_init(rngs.params(), (shape.width,)))
         positions = 1 + self.grid[0] * self.grid[1]
-        self.pos_embed = nnx.Param(token_init(rngs.params(), (positions, WIDTH)))
-        self.transformer = Transformer(12, dtype, rngs)
+        self.pos_embed = nnx.Param(token_init(rngs.params(), (positions, shape.width)))
+        self.transformer = Transformer(shape, dtype, rngs)
 
     def tokens(
         self, x: jax.Array, visible: jax.Array | None = None, kept: int | None = None
     ) -> jax.Array:
         """The class token and the patches' tokens: all, or those at the (N, K) indices."""
-        patches = self.patch_embed(to_patches(x)) + self.pos_embed[1:]
+        patches = self.patch_embed(to_patches(x, self.patch)) + self.pos_embed[1:]
         if visible is not None:
             patches = jnp.take_along_axis(patches, visible[..., None], 1)
-        first = jnp.broadcast_to(self.cls_token[...] + self.pos_embed[0], (x.shape[0], 1, WIDTH))
+        first = self.cls_token[...] + self.pos_embed[0]
+        first = jnp.broadcast_to(first, (x.shape[0], 1, self.width))
         return self.transformer(jnp.concatenate([first, patches], 1), kept)
 
     def __call__(self, x: jax.Array) -> jax.Array:

@@ -11,8 +11,8 @@ from gazejax.data import record
 from gazejax.errors import GazeError
 from gazejax.evaluation import analysis, scoring
 from gazejax.evaluation.probe import Probe
-from gazejax.evaluation.protocol import Protocol, Target
-from gazejax.workdir import Workdir
+from gazejax.evaluation.protocol import Evaluation, Target
+from gazejax.runs.run import Run
 
 SHOTS = (10, 25, 50, 100, 200, 400)
 EXAMPLES = 8
@@ -20,10 +20,10 @@ _PICTURE_ORDER = ("view", "second_view", "target", "reconstruction")
 
 
 @dataclasses.dataclass(eq=False)
-class Run:
+class Section:
     """Where the run cannot be evaluated, `problem` says why."""
 
-    workdir: Workdir
+    run: Run
     name: str
     analysis: dict[str, Any]
     problem: str = ""
@@ -36,49 +36,50 @@ def data_url(data: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(data).decode()}"
 
 
-def gather(workdir: Workdir, name: str, data_dir: str | None, faces: bool) -> Run:
-    workdir.final_step()  # A folder that holds no run is a mistake, not a section of the page.
-    run = Run(workdir, name, {"curves": analysis.curves(workdir)})
+def gather(run: Run, name: str, data_dir: str | None, faces: bool) -> Section:
+    run.checkpoints.newest()  # A folder that holds no run is a mistake, not a section of the page.
+    section = Section(run, name, {"curves": analysis.curves(run)})
     if faces:
-        files = {file.stem: file for file in (workdir.path / "pictures").glob("*.png")}
+        files = {file.stem: file for file in (run.path / "pictures").glob("*.png")}
         order = dict.fromkeys([*filter(files.__contains__, _PICTURE_ORDER), *sorted(files)])
-        run.pictures = {stem: data_url(files[stem].read_bytes(), "png") for stem in order}
+        section.pictures = {stem: data_url(files[stem].read_bytes(), "png") for stem in order}
     try:
-        protocol, config = Protocol(workdir, Target(data_dir=data_dir)), workdir.config
-        pool = len(protocol.loader.usable(protocol.split.train))
-        probe = Probe(
-            min(config.probe.shots, pool), config.probe.draws, config.seed, config.probe.head
-        )
-        result, predictions = scoring.score(protocol, probe)
+        evaluation, probe = Evaluation(run, Target(data_dir=data_dir)), Probe.of(run.config)
+        pool = len(evaluation.loader.usable(evaluation.split.train))
+        probe = dataclasses.replace(probe, shots=min(probe.shots, pool))
+        result, predictions = scoring.score(evaluation, probe)
     except GazeError as error:
-        run.problem = str(error)
-        return run
-    run.analysis, run.by_shots = analysis.analyze(protocol, result, predictions), [result]
-    if not workdir.run["supervised"]:
+        section.problem = str(error)
+        return section
+    section.analysis, section.by_shots = analysis.analyze(evaluation, result, predictions), [result]
+    if not run.supervised:
         counts = [shots for shots in SHOTS if shots <= pool] or [pool]
-        run.by_shots = [dataclasses.replace(probe, shots=shots)(protocol) for shots in counts]
+        section.by_shots = [
+            result if shots == probe.shots else dataclasses.replace(probe, shots=shots)(evaluation)
+            for shots in counts
+        ]
     if faces:
         errors = geometry.angular_error(
-            predictions[0], protocol.dataset.index["gaze"][protocol.test]
+            predictions[0], evaluation.dataset.index["gaze"][evaluation.test]
         )
         ranked = errors.argsort()
         for title, chosen in (("Best", ranked[:EXAMPLES]), ("Worst", ranked[::-1][:EXAMPLES])):
-            run.examples[title] = [
-                _example(protocol, protocol.test[i], predictions[0, i]) | {"error": errors[i]}
+            section.examples[title] = [
+                _example(evaluation, evaluation.test[i], predictions[0, i]) | {"error": errors[i]}
                 for i in chosen
             ]
-    return run
+    return section
 
 
-def _example(protocol: Protocol, row: int, predicted: np.ndarray) -> dict[str, Any]:
-    index, (height, width) = protocol.dataset.index, protocol.dataset.size
+def _example(evaluation: Evaluation, row: int, predicted: np.ndarray) -> dict[str, Any]:
+    index, (height, width) = evaluation.dataset.index, evaluation.dataset.size
     known = index["has_eye_corners"][row]
     start = index["eye_corners"][row].mean(0) + 0.5 if known else np.array([width, height]) / 2
     arrows = {
         name: [*start, *(start + 0.6 * width * geometry.angles_to_vector(angles)[:2])]
         for name, angles in (("label", index["gaze"][row]), ("predicted", predicted))
     }
-    face = data_url(record.encode_jpeg(protocol.dataset.images([row])[0]), "jpeg")
+    face = data_url(record.encode_jpeg(evaluation.dataset.images([row])[0]), "jpeg")
     return {
         "face": face,
         "size": (width, height),

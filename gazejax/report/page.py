@@ -5,23 +5,33 @@ from typing import Any
 
 import jinja2
 import matplotlib
+from etils import epath
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
+from gazejax.config.defaults import flattened
 from gazejax.evaluation import figures
+from gazejax.parallel import cluster
 from gazejax.report import content
-from gazejax.training import resume
-from gazejax.workdir import Workdir
+from gazejax.runs.run import Run
 
 
-def render(workdirs: list[Workdir], data_dir: str | None = None, faces: bool = True) -> bytes:
-    names = [workdir.path.name for workdir in workdirs]
+def leave_in(run: Run) -> epath.Path:
+    """Writes a run's own page into its folder. Every process of a job must call this."""
+    html = render([run])
+    if cluster.is_lead():
+        run.workdir.write_bytes("report.html", html)
+    return run.path / "report.html"
+
+
+def render(runs: list[Run], data_dir: str | None = None, faces: bool = True) -> bytes:
+    names = [run.path.name for run in runs]
     if len(set(names)) < len(names):
-        names = [f"{w.path.parent.name}/{w.path.name}" for w in workdirs]
-    runs = [
-        content.gather(w, name, data_dir, faces) for w, name in zip(workdirs, names, strict=True)
+        names = [f"{run.path.parent.name}/{run.path.name}" for run in runs]
+    sections = [
+        content.gather(run, name, data_dir, faces) for run, name in zip(runs, names, strict=True)
     ]
-    configs = [resume.fields(workdir.config, ()) for workdir in workdirs]
+    configs = [flattened(run.config) for run in runs]
     fields = {
         name: [str(c.get(name, "")) for c in configs] for name in sorted(set().union(*configs))
     }
@@ -35,13 +45,13 @@ def render(workdirs: list[Workdir], data_dir: str | None = None, faces: bool = T
     def drawn(figure: Figure) -> str:
         return content.data_url(figures.png(figure), "png")
 
-    def chart(draw: Callable[[dict[str, Any]], Figure], run: content.Run) -> str:
-        own_colour = cycler(color=[figures.colour(runs.index(run))])
+    def chart(draw: Callable[[dict[str, Any]], Figure], section: content.Section) -> str:
+        own_colour = cycler(color=[figures.colour(sections.index(section))])
         with matplotlib.rc_context({"axes.prop_cycle": own_colour}):
-            return drawn(draw(run.analysis))
+            return drawn(draw(section.analysis))
 
     page = templates.get_template("page.html").render(
-        runs=runs,
+        runs=sections,
         fields=fields,
         figures=figures,
         drawn=drawn,

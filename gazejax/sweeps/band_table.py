@@ -4,7 +4,7 @@ from typing import Any
 
 from gazejax.evaluation.probe import Probe
 from gazejax.sweeps.beca_tables import TABLE_1
-from gazejax.sweeps.plan import Cell, Run
+from gazejax.sweeps.plan import Cell, Training
 
 BUDGET = {"steps": 200, "batch_size": 32, "data.fold": 1}
 _PUBLISHED = {f"{method}_{backbone}": columbia for method, backbone, columbia, *_ in TABLE_1}
@@ -12,7 +12,7 @@ _RESNET18 = {"model.backbone": "resnet18", "model.weights": "imagenet"}
 
 
 def _cell(config: str, row: str = "", fields: dict[str, Any] | None = None) -> Cell:
-    run = Run(config, "columbia_band", BUDGET | (fields or {}))
+    run = Training(config, "columbia_band", BUDGET | (fields or {}))
     return Cell(row or config, "Columbia band", _PUBLISHED.get(config), run, Probe())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gazejax.evaluation.probe import Probe
-from gazejax.sweeps.plan import DATASET_TITLES, Cell, Run
+from gazejax.sweeps.plan import DATASET_TITLES, Cell, Training
 
 FEW_SHOT, WHOLE_SET = Probe(head="paper"), Probe(head="paper", shots=0)
 COLUMBIA, MPII, GAZE360, XGAZE = "columbia", "mpiifacegaze", "gaze360", "xgaze"
@@ -14,12 +14,12 @@ IMAGENET, FRC, ERC = "imagenet", "autoencoder_face", "autoencoder_eyes"
 BECA, INFOMSE = "beca", "beca_infomse"
 
 
-def run(method: str, backbone: str, preset: str, fields: dict[str, Any] | None = None) -> Run:
+def run(method: str, backbone: str, preset: str, fields: dict[str, Any] | None = None) -> Training:
     fields = fields or {}
     if method in (BECA, INFOMSE, "mae") or backbone == R18:
-        made = Run(f"{method}_{backbone}", preset, fields)
+        made = Training(f"{method}_{backbone}", preset, fields)
     else:
-        made = Run(f"{method}_{R18}", preset, {"model.backbone": backbone, **fields})
+        made = Training(f"{method}_{R18}", preset, {"model.backbone": backbone, **fields})
     # The paper's dagger, which its table of eye patches as the input does not have.
     if preset == COLUMBIA and method in (ERC, BECA, INFOMSE) and "model.input" not in fields:
         return dataclasses.replace(made, init=run(method, backbone, XGAZE, fields).on_everyone())
@@ -117,7 +117,7 @@ def _few_shot_finetuning() -> list[Cell]:
             cell.row,
             "Gaze360, fine-tuned",
             figure,
-            Run("finetune_beca_few_shot", GAZE360, {"model.backbone": backbone}, cell.run),
+            Training("finetune_beca_few_shot", GAZE360, {"model.backbone": backbone}, cell.run),
             FEW_SHOT,
         )
         for cell, backbone, figure in zip(probed, (R18, R50), (21.81, 22.16), strict=True)
@@ -127,7 +127,7 @@ def _few_shot_finetuning() -> list[Cell]:
 def _whole_set_finetuning() -> list[Cell]:
     cells = []
     for method, figure in ((BECA, 3.87), (INFOMSE, 3.83)):
-        tuned = Run("finetune_beca", MPII, init=run(method, R18, XGAZE).on_everyone())
+        tuned = Training("finetune_beca", MPII, init=run(method, R18, XGAZE).on_everyone())
         cells.append(Cell(f"{method} {R18}", DATASET_TITLES[MPII], figure, tuned, WHOLE_SET))
     return cells
 

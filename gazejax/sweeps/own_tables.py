@@ -3,7 +3,7 @@
 from typing import Any
 
 from gazejax.evaluation.probe import Probe
-from gazejax.sweeps.plan import Cell, Run
+from gazejax.sweeps.plan import Cell, Training
 
 PRESET, SHOTS = "columbia_band", (10, 25, 100)
 _ABLATIONS: dict[str, dict[str, Any]] = {
@@ -19,13 +19,13 @@ _SUPERVISED = {"model.backbone": "resnet18_mirrored", "steps": 300, "batch_size"
 
 
 def _cells(row: str, config: str, fields: dict[str, Any], draws: int = 20) -> list[Cell]:
-    run = Run(config, PRESET, fields)
+    run = Training(config, PRESET, fields)
     return [Cell(row, f"{k} labels", None, run, Probe(k, draws)) for k in SHOTS]
 
 
 def _supervised(shots: int) -> Cell:
     fields = _SUPERVISED | {"data.fold": 1, "data.shots": shots}
-    run = Run("supervised_resnet18", PRESET, fields)
+    run = Training("supervised_resnet18", PRESET, fields)
     return Cell("supervised", f"{shots} labels", None, run, Probe())
 
 

@@ -16,15 +16,15 @@ DATASET_TITLES = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class Training:
     """A shipped config on a preset. `init` is the run that it starts from."""
 
     config: str
     preset: str
     fields: dict[str, Any] = dataclasses.field(default_factory=dict)
-    init: "Run | None" = None
+    init: "Training | None" = None
 
-    def on_everyone(self) -> "Run":
+    def on_everyone(self) -> "Training":
         """The same run with no test subjects, as the source for another dataset."""
         return dataclasses.replace(self, fields=self.fields | {"data.split": "none"})
 
@@ -39,6 +39,6 @@ class Cell:
     row: str
     column: str
     published: float | None
-    run: Run
+    run: Training
     probe: Probe
     target: str | None = None

@@ -3,15 +3,19 @@
 import itertools
 from typing import Any
 
-from gazejax.config.recipes import SWAT_ERRORS, SWAV_ERRORS
+from gazejax.data.transforms import NAMES
 from gazejax.evaluation.probe import Probe
-from gazejax.sweeps.plan import DATASET_TITLES, Cell, Run
+from gazejax.sweeps.plan import DATASET_TITLES, Cell, Training
+
+# Table i of SwAT's supplement: the error with each transformation alone.
+SWAV_ERRORS = dict(zip(NAMES, (27.7, 28.9, 27.1, 28.4, 30.7, 33.8, 30.8, 29.7), strict=True))
+SWAT_ERRORS = SWAV_ERRORS | {"flip": 28.6, "rotate": 29.2}
 
 LINEAR = Probe(shots=0, head="paper")
 
 
 def _ablation(row: str, method: str, published: float | None, fields: dict[str, Any]) -> Cell:
-    run = Run(f"{method}_resnet50", "xgaze", {"data.size": (112, 112), **fields})
+    run = Training(f"{method}_resnet50", "xgaze", {"data.size": (112, 112), **fields})
     return Cell(row, method, published, run, LINEAR)
 
 
@@ -40,16 +44,16 @@ _HYPERPARAMETERS = {
     "epochs": {100: 26.0, 200: 26.3, 400: 26.4},
 }
 _PRETRAINED = {
-    "swat": Run("swat_resnet50", "xgaze"),
-    "swat, VGGFace": Run("swat_resnet50", "vggface"),
+    "swat": Training("swat_resnet50", "xgaze"),
+    "swat, VGGFace": Training("swat_resnet50", "vggface"),
 }
 
 
 def _against_supervised(
     column: str, config: str, preset: str, fields: dict[str, Any]
 ) -> list[Cell]:
-    runs = {"supervised": Run("supervised_swat_resnet50", preset, fields)}
-    runs |= {row: Run(config, preset, fields, start) for row, start in _PRETRAINED.items()}
+    runs = {"supervised": Training("supervised_swat_resnet50", preset, fields)}
+    runs |= {row: Training(config, preset, fields, start) for row, start in _PRETRAINED.items()}
     return [Cell(row, column, None, run, LINEAR) for row, run in runs.items()]
 
 

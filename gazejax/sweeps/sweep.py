@@ -10,16 +10,18 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
-from gazejax import experiment
+from data_builders.build import open_dataset
 from gazejax.config import defaults, loading
+from gazejax.config.defaults import full_name
 from gazejax.data import record, splits
-from gazejax.data_builders.build import open_dataset
 from gazejax.errors import GazeError, one_of
 from gazejax.evaluation import scoring
-from gazejax.evaluation.protocol import Protocol, Target
+from gazejax.evaluation.protocol import Evaluation, Target
+from gazejax.runs import resume
+from gazejax.runs.run import Run
+from gazejax.runs.workdir import Workdir
 from gazejax.sweeps import band_table, beca_tables, own_tables, swat_tables, synthetic_table
-from gazejax.sweeps.plan import Cell, Run
-from gazejax.workdir import Workdir
+from gazejax.sweeps.plan import Cell, Training
 
 TABLES = beca_tables.TABLES | swat_tables.TABLES | band_table.TABLES | own_tables.TABLES
 TABLES |= synthetic_table.TABLES
@@ -32,6 +34,10 @@ class Job:
     arguments: list[str]
     workdir: Workdir
     stage: int
+
+    def finished(self) -> bool:
+        run = Run.begun_in(self.workdir)
+        return run is not None and run.finished()
 
 
 class Sweep:
@@ -58,11 +64,11 @@ class Sweep:
             )
 
     def _built(self, preset: str) -> bool:
-        name = defaults.PRESETS[preset]["data.name"]
+        name = defaults.PRESETS[preset]["name"]
         # Synthetic faces are rendered on first use.
         built = name == "synthetic" or record.dataset_path(name, self.data_dir).exists()
         if not built:
-            self.notes.add(f"{record.full_name(name)} is not built.")
+            self.notes.add(f"{full_name(name)} is not built.")
         return built
 
     def _folds(self, data: ConfigDict) -> list[int]:
@@ -89,7 +95,7 @@ class Sweep:
         if run.config.startswith("finetune") and run.init and not self._built(run.init.preset):
             return []
         if cell.target:
-            data = defaults.data_for(defaults.PRESETS[cell.target]["data.name"])
+            data = defaults.data_for(defaults.PRESETS[cell.target]["name"])
             job = self._job(run, None)
             return [(job, Target(data.name, data.split, fold)) for fold in self._folds(data)]
         flags = self._flags(run, None)
@@ -98,7 +104,7 @@ class Sweep:
         folds = [data.fold] if fixed and not self.folds else self._folds(data)
         return [(self._job(run, fold), Target()) for fold in folds]
 
-    def _flags(self, run: Run, fold: int | None) -> list[str]:
+    def _flags(self, run: Training, fold: int | None) -> list[str]:
         fields = dict(run.fields)
         if "epochs" in loading.overridden(self.overrides):
             fields.pop("steps", None)
@@ -107,7 +113,7 @@ class Sweep:
             flags.append("--config.steps=0")
         return flags if fold is None else [*flags, f"--config.data.fold={fold}"]
 
-    def _job(self, run: Run, fold: int | None) -> Job:
+    def _job(self, run: Training, fold: int | None) -> Job:
         spec, flags, stage = f"{run.config}:{run.preset}", self._flags(run, fold), 0
         if run.init and self._built(run.init.preset):
             parent = self._job(run.init, fold if run.init.preset == run.preset else None)
@@ -115,13 +121,13 @@ class Sweep:
             stage = parent.stage + 1
         elif run.init:
             self.notes.add(f"Runs that should start from {run.init.preset} start from ImageNet.")
-        path = self.root / experiment.run_name(loading.load(spec, flags))
+        path = self.root / resume.folder_name(loading.load(spec, flags))
         arguments = ["pretrain", f"--config={spec}", *flags]
         arguments += [f"--workdir={path}", f"--data_dir={self.data_dir}"]
         return self.jobs.setdefault(path, Job(arguments, Workdir(path), stage))
 
     def unfinished(self) -> list[Job]:
-        jobs = (job for job in self.jobs.values() if not job.workdir.finished())
+        jobs = (job for job in self.jobs.values() if not job.finished())
         return sorted(jobs, key=lambda job: job.stage)
 
     def commands(self) -> list[str]:
@@ -160,8 +166,10 @@ def _run(arguments: list[str]) -> int:
 
 
 def _score(cell: Cell, job: Job, target: Target, data_dir: str) -> dict[str, Any]:
-    protocol = Protocol(Workdir(job.workdir.path), dataclasses.replace(target, data_dir=data_dir))
-    return scoring.score(protocol, cell.probe)[0]
+    evaluation = Evaluation(
+        Run.open(job.workdir.path), dataclasses.replace(target, data_dir=data_dir)
+    )
+    return scoring.score(evaluation, cell.probe)[0]
 
 
 def markdown(cells: list[dict[str, Any]]) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gazejax.evaluation.probe import Probe
-from gazejax.sweeps.plan import Cell, Run
+from gazejax.sweeps.plan import Cell, Training
 
 # Sized for 64 pixels and a batch of 32. There, Sobel, blur and noise would erase an iris, and
 # Sinkhorn would spread each image over 16 of 500 prototypes.
@@ -25,7 +25,7 @@ TABLES = {
             row,
             f"seed {seed}, {head} head",
             None,
-            Run("swat_resnet50", "synthetic", _SMALL | fields | {"seed": seed}),
+            Training("swat_resnet50", "synthetic", _SMALL | fields | {"seed": seed}),
             Probe(shots=0, head=head),
         )
         for row, fields in _ROWS.items()

@@ -1,1 +1,1 @@
-"""The mesh, the step, the loop, the optimiser, checkpoints and logs."""
+"""The step, the loop, the optimiser, logs, stopping and recovery."""

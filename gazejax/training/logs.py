@@ -13,7 +13,7 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from gazejax.data.views import Batch
-from gazejax.workdir import Workdir
+from gazejax.runs.workdir import Workdir
 
 
 class Averages:
@@ -41,13 +41,13 @@ class Meter:
     def restart(self) -> None:
         self._steps, self._waited, self._since = 0, 0.0, time.perf_counter()
 
-    def watch(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+    def take(self, batches: Iterator[Batch], steps: int) -> Batch:
+        """The next batch, which holds that many steps."""
         asked = time.perf_counter()
-        for batch in batches:
-            self._steps += 1
-            self._waited += time.perf_counter() - asked
-            yield batch
-            asked = time.perf_counter()
+        batch = next(batches)
+        self._steps += steps
+        self._waited += time.perf_counter() - asked
+        return batch
 
     def read(self) -> dict[str, float]:
         seconds = time.perf_counter() - self._since

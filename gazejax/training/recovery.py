@@ -6,11 +6,13 @@ import time
 import jax
 import numpy as np
 
-from gazejax import checkpoints, cluster, paths
 from gazejax.errors import GazeError
+from gazejax.media import paths
 from gazejax.models.arrays import Arrays
+from gazejax.parallel import cluster
+from gazejax.runs import checkpoints
+from gazejax.runs.run import Run
 from gazejax.training.step import State, Trainer
-from gazejax.workdir import Workdir
 
 
 def parts_of(state: State) -> dict[str, Arrays]:
@@ -19,16 +21,16 @@ def parts_of(state: State) -> dict[str, Arrays]:
     return {"model": state.model, "optimizer": optimizer}
 
 
-def restore(trainer: Trainer, workdir: Workdir) -> State:
+def restore(trainer: Trainer, run: Run) -> State:
     """Damaged checkpoints are moved aside, once an older one has proved good.
 
     One that is only out of reach stops the run: going back would lose its steps.
     """
     like, unreadable = trainer.abstract_state, {}
     names = parts_of(like)
-    for step in reversed(workdir.steps()):
+    for step in reversed(run.checkpoints.steps()):
         try:
-            parts = checkpoints.load(workdir, step, names)
+            parts = checkpoints.load(run, step, list(names))
             break
         except checkpoints.Damaged as error:
             unreadable[step] = error
@@ -40,15 +42,16 @@ def restore(trainer: Trainer, workdir: Workdir) -> State:
         raise checkpoints.Damaged(
             f"{unreadable[max(unreadable)]}\nNo older one can be read either. Nothing was changed."
         )
-    cluster.check_same(step, f"checkpoints in {workdir.path}")
+    cluster.check_same(step, f"checkpoints in {run.path}")
     for damaged, reason in unreadable.items() if cluster.is_lead() else ():
-        aside = workdir.path / "damaged" / f"{damaged}-{time.strftime('%Y%m%dT%H%M%S')}"
-        if workdir.remote:
-            paths.move_by_copy(workdir.checkpoints / str(damaged), aside)
+        aside = run.path / "damaged" / f"{damaged}-{time.strftime('%Y%m%dT%H%M%S')}"
+        if run.workdir.remote:
+            paths.move_by_copy(run.checkpoints.path / str(damaged), aside)
         else:
             aside.parent.mkdir(exist_ok=True)
-            (workdir.checkpoints / str(damaged)).rename(aside)
+            (run.checkpoints.path / str(damaged)).rename(aside)
         print(f"{reason}\nMoved it to {aside}. Going on from step {step}.", file=sys.stderr)
+    cluster.barrier()  # Orbax lists the folder next, on every process.
     optimizer = [parts["optimizer"][name] for name in names["optimizer"]]
     state = State(
         np.array(step, np.int32),  # type: ignore[arg-type]
@@ -56,4 +59,4 @@ def restore(trainer: Trainer, workdir: Workdir) -> State:
         {name: parts["model"][name] for name in like.statistics},
         jax.tree.unflatten(jax.tree.structure(like.optimizer), optimizer),
     )
-    return trainer.mesh.place(state)
+    return trainer.devices.place(state)

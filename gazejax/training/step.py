@@ -1,5 +1,6 @@
 """The one jitted step: views, encoder, objective and update, on the whole mesh."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -13,8 +14,8 @@ from gazejax.data.views import Batch
 from gazejax.methods import base
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
+from gazejax.parallel.mesh import Devices
 from gazejax.training import optimizer, shares
-from gazejax.training.mesh import Mesh
 
 LOGGED_PICTURES = 8
 
@@ -34,29 +35,45 @@ class State(NamedTuple):
 class Report(NamedTuple):
     scalars: dict[str, metrics.Average]
     pictures: dict[str, jax.Array]
-    # Whether the loss and the gradients are finite.
+    # Whether the loss and the gradients are finite, at each step.
     finite: jax.Array
     # The highest signal that any process has received, or 0.
     signal: jax.Array
 
 
 class Trainer:
-    """`init(start)` makes a state; `step(state, batch)` consumes it and returns the next."""
+    """`init(start)` makes a state, and `step(state, batch)` consumes one and returns the next.
 
-    def __init__(self, config: ConfigDict, face_size: tuple[int, int], mesh: Mesh, per_epoch: int):
-        self.config, self.face_size, self.mesh = config, face_size, mesh
-        self.per_epoch = per_epoch
-        self.method = base.abstract(config, face_size)
-        self.optimizer = optimizer.create(config)
-        self.schedule = optimizer.schedule(config)
+    `steps` takes several batches along a first axis, in one dispatch. `method` is the abstract one.
+    """
+
+    def __init__(
+        self,
+        config: ConfigDict,
+        face_size: tuple[int, int],
+        devices: Devices,
+        per_epoch: int,
+        method: base.Method | None = None,
+    ):
+        self.config, self.face_size, self.devices = config, face_size, devices
+        self.batch_size, self.per_epoch = config.batch_size, per_epoch
+        self.method = method or base.abstract(config, face_size)
+        self.learning_rate = optimizer.schedule(config.optimizer, config.steps, config.batch_size)
+        self.optimizer = optimizer.create(config.optimizer, self.learning_rate)
         self.abstract_state = jax.eval_shape(self._state, *self._split(self.method))
-        self.shardings = jax.tree.map(mesh.for_state, self.abstract_state)
+        self.shardings = jax.tree.map(devices.for_state, self.abstract_state)
         self.init = jax.jit(self._init, out_shardings=self.shardings)
-        everywhere: Any = mesh.replicated
-        report = Report(everywhere, mesh.batched, everywhere, everywhere)  # type: ignore[arg-type]
-        self.step = jax.jit(
-            self._step,
-            in_shardings=(self.shardings, mesh.batched),
+        self.step = self._compiled(self._step, devices.batched)
+        self.steps = self._compiled(self._steps, devices.stacked)
+
+    def _compiled(
+        self, function: Callable[[State, Batch], tuple[State, Report]], batch: Any
+    ) -> Any:
+        whole: Any = self.devices.replicated
+        report = Report(scalars=whole, pictures=self.devices.batched, finite=whole, signal=whole)  # type: ignore[arg-type]
+        return jax.jit(
+            function,
+            in_shardings=(self.shardings, batch),
             out_shardings=(self.shardings, report),
             donate_argnums=0,
         )
@@ -95,10 +112,10 @@ class Trainer:
 
     def _step(self, state: State, batch: Batch) -> tuple[State, Report]:
         # Gathering the weights first leaves the compiler no reason to move images instead.
-        whole = jax.lax.with_sharding_constraint(state.params, self.mesh.replicated)
-        with jax.sharding.use_abstract_mesh(self.mesh.mesh.abstract_mesh):
+        whole = jax.lax.with_sharding_constraint(state.params, self.devices.replicated)
+        with jax.sharding.use_abstract_mesh(self.devices.mesh.abstract_mesh):
             gradients, (output, statistics) = self.gradients(state._replace(params=whole), batch)
-        gradients = jax.lax.with_sharding_constraint(gradients, self.mesh.replicated)
+        gradients = jax.lax.with_sharding_constraint(gradients, self.devices.replicated)
         updates, optimizer_state = self.optimizer.update(gradients, state.optimizer, state.params)
         method = arrays.bind(self.method, optax.apply_updates(state.params, updates) | statistics)
         method.constrain()
@@ -114,12 +131,21 @@ class Trainer:
 
         gradient_norm = optax.tree.norm(gradients)
         scalars = {"loss": output.loss, **output.scalars, "gradient_norm": gradient_norm}
-        scalars["learning_rate"] = jnp.asarray(self.schedule(state.step))
+        scalars["learning_rate"] = jnp.asarray(self.learning_rate(state.step))
         return new, Report(
             {name: metrics.Average.from_model_output(value) for name, value in scalars.items()},
-            {name: _thumbnails(p, self.mesh.size) for name, p in output.pictures.items()},
+            {name: _thumbnails(p, self.devices.size) for name, p in output.pictures.items()},
             jnp.isfinite(output.loss + gradient_norm),
             jnp.max(batch.get("signal", 0)),
+        )
+
+    def _steps(self, state: State, batches: Batch) -> tuple[State, Report]:
+        state, reports = jax.lax.scan(self._step, state, batches)
+        return state, Report(
+            {name: averages.reduce() for name, averages in reports.scalars.items()},
+            {name: pictures[-1] for name, pictures in reports.pictures.items()},
+            reports.finite,
+            reports.signal.max(),
         )
 
 

@@ -3,16 +3,17 @@
 import signal
 import threading
 
+import jax
 import numpy as np
 
-from gazejax import cluster
 from gazejax.data.views import Batch
-from gazejax.training.mesh import Mesh
+from gazejax.parallel import cluster
+from gazejax.parallel.mesh import Devices
 
 
 class StopRequests:
-    def __init__(self, mesh: Mesh):
-        self._mesh, self._received = mesh, 0
+    def __init__(self, devices: Devices):
+        self._devices, self._received = devices, 0
         self._agreed = 0
         in_main = threading.current_thread() is threading.main_thread()
         numbers = (signal.SIGTERM, signal.SIGINT) if in_main else ()
@@ -21,12 +22,15 @@ class StopRequests:
     def _receive(self, number: int, _: object) -> None:
         self._received = number
 
-    def vote(self) -> Batch:
+    def vote(self, steps: int) -> Batch:
         """Rides with the batch, so that agreeing takes no program or wait of its own."""
         if cluster.size() == 1:
             return {}
-        own = np.full(len(self._mesh.mesh.local_devices), self._received, np.int32)
-        return self._mesh.shard({"signal": own})
+        own = np.full(len(self._devices.mesh.local_devices), self._received, np.int32)
+        if steps == 1:
+            return self._devices.shard({"signal": own})
+        stacked = np.tile(own, (steps, 1))
+        return jax.make_array_from_process_local_data(self._devices.stacked, {"signal": stacked})
 
     def count(self, outcome: int) -> None:
         self._agreed = self._agreed or outcome

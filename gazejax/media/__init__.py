@@ -1,0 +1,1 @@
+"""Pictures, videos and tables in, arrays out; and the files that gazejax writes."""

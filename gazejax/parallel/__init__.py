@@ -1,0 +1,1 @@
+"""Several processes as one job, and the devices that they share."""

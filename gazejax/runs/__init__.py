@@ -1,0 +1,1 @@
+"""A run's description, files, checkpoints and lock."""
