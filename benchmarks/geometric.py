@@ -12,8 +12,7 @@ import numpy as np
 
 from data_builders import columbia
 from gazejax import geometry
-from gazejax.faces import eyes, reading
-from gazejax.inference import geometric
+from gazejax.faces import eyes, geometric, reading
 from gazejax.media import files, images
 
 

@@ -19,6 +19,7 @@ from tqdm import tqdm
 from gazejax.data import fingerprints, record
 from gazejax.data.record import Record
 from gazejax.errors import GazeError
+from gazejax.faces.screen import Screen
 
 ROWS_PER_SHARD = 500
 
@@ -33,7 +34,12 @@ class Options:
     keep_scaling: bool | None = None
     detect: bool | None = None
     subject_level: int | None = None
+    subject_pattern: str | None = None
     trust_labels: bool | None = None
+    fps: float | None = None
+    camera: str | None = None
+    focal_length: float | None = None
+    screen: Screen | None = None
 
 
 class Excluded(Exception):
@@ -86,6 +92,7 @@ class ShardExamples:
             marks.append(_fingerprints(example))
             sizes.add(example.face.shape[:2])
             digest.update(json.dumps(kept[-1]).encode() + pixels["face"].getvalue())
+            kept[-1] |= {name: value.tolist() for name, value in example.indexed.items()}
             yield source, labels | pixels
         notes = {"kept": kept, "skipped": skipped, "sizes": list(sizes), "fingerprints": marks}
         self.notes.write_text(json.dumps(notes | {"digest": digest.hexdigest()}))
@@ -131,6 +138,8 @@ class GazeBuilder(tfds.core.dataset_builder.ShardBasedBuilder, skip_registration
     VERSION = tfds.core.Version(record.TFDS_VERSION)
     # Shown when the source folder is not what the builder reads.
     LAYOUT: ClassVar[str] = ""
+    # Whose people these are, if not this dataset's own.
+    PEOPLE: ClassVar[str] = ""
     # The fields of `Options` that this builder reads.
     OPTIONS: ClassVar[tuple[str, ...]] = ("size",)
 

@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-import dataclasses
+import functools
 import hashlib
 import importlib
 import io
@@ -10,6 +10,7 @@ import json
 import re
 import sys
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +63,29 @@ def build(
         if not re.fullmatch(r"\w[\w-]*", save_as) or save_as in BUILDERS.keys() - {family}:
             raise GazeError("--name takes letters, digits, _ and -, and no other builder's name.")
         name = f"{save_as}/{crop}"
-    how = _download_config(beam)
-    path = record.dataset_path(name, data_dir)
     name, source = full_name(name), Path(source or ".").expanduser().resolve()
+    make = functools.partial(builder_class, source=source, options=options, config=crop)
+    return run_builder(make, name, source, data_dir, options, beam=beam, replace=replace)
+
+
+def run_builder(
+    make: Callable[..., GazeBuilder],
+    name: str,
+    source: Path,
+    data_dir: epath.PathLike | None,
+    options: Options,
+    *,
+    beam: list[str] | None = None,
+    replace: bool = False,
+) -> dict[str, Any]:
+    """Stages the records of `make(data_dir=...)`, checks them, and puts them in place as `name`."""
+    how, path = _download_config(beam), record.dataset_path(name, data_dir)
     earlier = destination.earlier_records(path, name)
     if earlier is not None and not replace:
         destination.check_source(earlier, source)
     staging = record.data_root(data_dir) / f".incomplete-{uuid.uuid4().hex}"
     try:
-        builder = builder_class(source=source, options=options, config=crop, data_dir=staging)
+        builder = make(data_dir=staging)
         with contextlib.redirect_stdout(io.StringIO()):  # TFDS would announce a download.
             builder.download_and_prepare(download_config=how)
         _write_index(builder)
@@ -121,13 +136,15 @@ def _builder_class(family: str, crop: str) -> type[GazeBuilder]:
 
 
 def _check_options(options: Options, builder: type[GazeBuilder], crop: str) -> None:
-    for option, value in dataclasses.asdict(options).items():
+    for option, value in vars(options).items():
         if value is not None and (
             option not in builder.OPTIONS or (option, crop) == ("size", "band")
         ):
             raise GazeError(f"--{option} does not apply to {builder.name}/{crop}.")
     if options.size is not None and not 16 <= options.size <= 1024:
         raise GazeError(f"--size is {options.size}; it must be from 16 to 1024.")
+    if options.fps is not None and not 0 < options.fps <= 1000:
+        raise GazeError(f"--fps is {options.fps}; it must be above 0, and at most 1,000.")
     if options.count is not None and not 1 <= options.count <= MAX_COUNT:
         raise GazeError(f"--count is {options.count}; it must be from 1 to {MAX_COUNT:,}.")
 
@@ -171,7 +188,7 @@ def _write_index(builder: GazeBuilder) -> None:
     metadata = {
         "format_version": record.FORMAT_VERSION,
         # Crops of one dataset show the same people.
-        "people": builder.name,
+        "people": builder.PEOPLE or builder.name,
         "source": str(builder.source) if builder.name == "folder" else "",
         "size": sizes.pop(),
         "digest": digest.hexdigest()[:16],

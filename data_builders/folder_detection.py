@@ -1,64 +1,55 @@
-"""Records from a user's uncropped photos and videos, by the landmarks that `predict` uses."""
+"""Records from a user's uncropped photos, by the landmarks that `predict` uses."""
 
 import dataclasses
-from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from data_builders import base
+from gazejax import geometry
+from gazejax.data.label_tables import Label
 from gazejax.data.record import Record
-from gazejax.errors import GazeError
-from gazejax.faces import crops, landmarks, reading
+from gazejax.faces import crops, reading
 from gazejax.faces.camera import Camera
-from gazejax.media import crop_kinds, video
-
-# Frames that are closer in time hardly differ, and would be each other's false negatives.
-FRAMES_A_SECOND = 3
+from gazejax.faces.screen import Screen
+from gazejax.faces.sightings import Memory, Sighting
+from gazejax.media import crop_kinds
 
 
 @dataclasses.dataclass(frozen=True)
 class Cutter:
-    recipe: crop_kinds.Crop
+    crop: crop_kinds.Crop
+    memory: Memory
+    camera: Camera | None = None
+    focal_length: float | None = None
+    screen: Screen | None = None
 
-    def __call__(self, image: np.ndarray, subject: str, gaze: np.ndarray | None) -> Record:
-        found = landmarks.find(landmarks.detector(), image)
+    def only_face(self, image: np.ndarray, subject: str, label: Label) -> Record:
+        found = self.memory.in_picture(image)
         if len(found) != 1:
             # Another person in the picture could be a test subject.
             raise base.Excluded("they show several faces" if found else "no face was found")
-        (points, face), camera = found[0], Camera.assumed(image.shape)
-        # A label says that someone could see where these eyes look.
-        if face and gaze is None and reading.read(image, face).status != reading.OK:
+        # Angles say that someone could see where these eyes look. A target does not.
+        if found[0].status != reading.OK and label.field("gaze") is None:
             raise base.Excluded("their eyes are closed or hidden")
-        crop = crops.cut(image, points, camera, self.recipe, face.rotation if face else None)
-        if gaze is not None:
-            gaze = crops.turned_label(gaze, crop, camera, points)
-        return Record(crop.face, subject, gaze, crop.head_pose, crop.eye_corners, cut_from=image)
+        return self.cut(image, found[0], subject, label)
 
-
-@dataclasses.dataclass
-class Frames:
-    """Reads a video's frames by number, in rising order."""
-
-    path: Path
-    subject: str
-    cutter: Cutter
-    frames: Iterator[video.Frame] | None = None
-
-    def __call__(self, number: int) -> Record:
-        self.frames = self.frames or video.frames(self.path)
-        for frame in self.frames:
-            if frame.number == number:
-                return self.cutter(frame.image, self.subject, None)
-        raise base.Excluded("their frames cannot be decoded")
-
-
-def video_shard(source: Path, name: str, subject: str, cutter: Cutter) -> base.Shard:
-    if not subject:
-        raise GazeError(f"labels.csv must give {name} a subject, since its folder has several.")
-    try:
-        times = video.frame_times(source / name)
-    except ValueError as error:
-        raise GazeError(f"Cannot use {source / name}: {error}.") from error
-    numbers = np.unique(np.floor(times * FRAMES_A_SECOND + 0.01), return_index=True)[1]
-    return base.Shard(numbers.tolist(), Frames(source / name, subject, cutter), f"{name} frame ")
+    def cut(self, image: np.ndarray, face: Sighting, subject: str, label: Label) -> Record:
+        camera = Camera.of_picture(image.shape, self.camera, self.focal_length)
+        points = camera.undistort_points(face.landmarks)
+        cut = crops.cut(camera.undistort(image), points, camera, self.crop, face.rotation)
+        _, eyes = reading.positions(camera, points, face.eyes_apart)
+        to_lens = crops.towards_lens(camera, points)
+        vector = crops.gaze_vector(
+            label.field("gaze"), label.target(self.screen), to_lens, eyes, self.screen
+        )
+        focal_share = np.array(camera.intrinsics[0, 0] / max(image.shape[:2]))
+        to_screen = {"eye_position": eyes, "to_crop": cut.rotation, "focal_share": focal_share}
+        return Record(
+            cut.face,
+            subject,
+            gaze=None if vector is None else geometry.vector_to_angles(cut.rotation @ vector),
+            head_pose=cut.head_pose,
+            eye_corners=cut.eye_corners,
+            cut_from=image,
+            indexed=to_screen if self.screen else {},
+        )

@@ -10,18 +10,27 @@ from gazejax.errors import GazeError
 
 ONLY_SUBJECT = "everyone"
 _SAY_WHO = (
-    "Give --subject_level=N, where the people's folders are N deep in the source, or a subject "
-    "column in labels.csv."
+    "Give --subject_level=N, where the people's folders are N deep in the source, or a "
+    "--subject_pattern, or a subject column in labels.csv."
 )
 
 
-def assign(names: list[str], stated: dict[str, str], level: int | None = None) -> dict[str, str]:
-    """Each picture's subject: the one that the table states, or else the one of its folder.
+def assign(
+    names: list[str], stated: dict[str, str], level: int | None = None, pattern: str | None = None
+) -> dict[str, str]:
+    """Each picture's subject: the one that the table states, or else the one in its path.
 
     A picture that could show any of several people, test subjects included, gets "".
     """
     unstated = [name for name in names if name not in stated]
-    folders = _by_level(names, level) if level else _person_folders(names, check=bool(unstated))
+    if level is not None and pattern is not None:
+        raise GazeError("Give only one of --subject_level and --subject_pattern.")
+    if pattern is not None:
+        folders = _by_pattern(names, pattern)
+    elif level is not None:
+        folders = _by_level(names, level)
+    else:
+        folders = _person_folders(names, check=bool(unstated))
     spelled: dict[str, str] = {"": ""}
     for subject, _ in collections.Counter(sorted(stated.values())).most_common():
         spelled.setdefault(people.spelling(subject), subject)
@@ -34,9 +43,22 @@ def assign(names: list[str], stated: dict[str, str], level: int | None = None) -
     for name in unstated:
         candidates = list(stated_in[folders[name]]) or [spelled[people.spelling(folders[name])]]
         subjects[name] = candidates[0] if len(candidates) == 1 else ""
-    if not level:
+    if not (level or pattern):
         _check_stray_cells(subjects, stated_in)
     return subjects
+
+
+def _by_pattern(names: list[str], pattern: str) -> dict[str, str]:
+    """What a regular expression's first group, or else all of it, matches in each path."""
+    try:
+        search = re.compile(pattern, re.IGNORECASE).search
+    except re.error as error:
+        raise GazeError(f"--subject_pattern is not a regular expression: {error}.") from error
+    matches = {name: search(name) for name in names}
+    found = {name: (m[min(m.re.groups, 1)] or "") if m else "" for name, m in matches.items()}
+    if not any(found.values()):
+        raise GazeError(f"--subject_pattern matches no path, such as {names[0]}.")
+    return found
 
 
 def _by_level(names: list[str], level: int) -> dict[str, str]:

@@ -61,4 +61,8 @@ def check(dataset: Dataset) -> None:
         ).removesuffix(".")
     else:
         return
-    raise GazeError(f"{problem}. If you are sure of them, give --trust_labels. Nothing was built.")
+    has_targets = "screen" in dataset.metadata
+    mirrored = " With targets on a screen, a mirrored recording does this." if has_targets else ""
+    raise GazeError(
+        f"{problem}.{mirrored} If you are sure of them, give --trust_labels. Nothing was built."
+    )

@@ -1,21 +1,23 @@
 """Self-supervised gaze estimation in JAX and Flax."""
 
-import os
-import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from gazejax.version import __version__
 
 if TYPE_CHECKING:
-    from gazejax.inference.model import Model
+    from gazejax.api import from_arrays, load, pretrain, probe, register_backbone
+
+__all__ = ["__version__", "from_arrays", "load", "pretrain", "probe", "register_backbone"]
 
 
-def load(workdir: str | os.PathLike[str], data_dir: str | None = None) -> "Model":
-    """A run's newest checkpoint, with `embed` and `predict`."""
-    from gazejax.inference.model import Model  # Here, so that importing gazejax is instant.
-    from gazejax.runs.run import Run
+def __getattr__(name: str) -> Any:
+    """Imports the functions, and with them JAX, only when one is asked for."""
+    if name not in __all__:
+        raise AttributeError(f"module 'gazejax' has no attribute {name!r}")
+    from gazejax import api
 
-    run = Run.open(workdir)
-    model = Model.of_run(run, data_dir)
-    if not run.finished():
-        step, steps = run.checkpoints.newest(), run.config.steps
-        warnings.warn(f"{workdir} is unfinished: it is at step {step} of {steps}.", stacklevel=2)
-    return model
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -18,7 +18,6 @@ from gazejax.errors import GazeError
 from gazejax.evaluation import scoring
 from gazejax.evaluation.online import online_probe
 from gazejax.evaluation.probe import Probe
-from gazejax.evaluation.protocol import Evaluation, Target
 from gazejax.methods import base
 from gazejax.models import arrays, encoder, pretrained
 from gazejax.parallel import cluster
@@ -75,6 +74,7 @@ def train_and_evaluate(
         train_subjects=dataset.subjects(rows),
         test_subjects=dataset.subjects(split.test),
         seen_subjects=begun.seen_subjects if begun else splits.add_seen(dataset, rows, seen_before),
+        screen=screen.to_json() if (screen := fitted.screen_of(dataset)) else None,
         first_format=begun.first_format if begun else FORMAT_VERSION,
     )
     resume.check(begun, run)
@@ -114,15 +114,13 @@ def _as_begun(config: ConfigDict, begun: Run | None) -> ConfigDict:
 
 
 def _evaluate(run: Run, dataset: Dataset, split: splits.Split, probe: Probe) -> dict[str, Any]:
-    has_gaze = dataset.index["has_gaze"]
-    labels = has_gaze[split.train].sum()
     if not run.supervised:
-        fitted.bring_up_to_date(run, has_labels=labels >= 2)
-    enough = run.supervised or labels >= max(probe.shots, 2)
-    if not (enough and has_gaze[split.test].any()):
-        print("Not evaluated: there are too few labels, or no test subjects.", file=sys.stderr)
+        fitted.bring_up_to_date(run, dataset, split.train)
+    try:
+        _, result, _ = scoring.best_available(run, probe)
+    except scoring.NoLabels as error:
+        print(f"Not evaluated. {error}", file=sys.stderr)
         return {"workdir": str(run.path), "step": run.config.steps}
-    result = scoring.score(Evaluation(run, Target()), probe)[0]
     if cluster.is_lead():
         run.workdir.write_json("result.json", result)
     return result

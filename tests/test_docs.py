@@ -54,7 +54,7 @@ def test_commands_and_links(page):
     for line in lines + re.findall(r"\| `gazejax (\w+ .*?)`", text):
         if "CONFIG" not in line:
             words = shlex.split(re.sub(r"[][]", "", line), comments=True)
-            args, overrides = cli._parser().parse_known_args(words)
+            args, overrides = cli.flags.parser().parse_known_args(words)
             assert loading.load(args.config, overrides) if "config" in args else not overrides
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         linked = page.parent / (target or page.name)

@@ -40,7 +40,7 @@ def assert_exports_match(model, folder):
 
 def test_a_runs_export_matches_it(pretrained, tmp_path):
     assert_exports_match(gazejax.load(pretrained[0]), tmp_path)
-    with pytest.raises(SystemExit, match=r"must end in \.onnx"):
+    with pytest.raises(SystemExit, match=r"must end in \.gazejax or \.onnx"):
         cli.main(["export", f"--workdir={pretrained[0]}", f"--output={tmp_path}/model.pt"])
 
 

@@ -323,7 +323,7 @@ def test_imagenets_first_layer_stays_fixed_and_a_random_one_trains():
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"model__backbone": "tiny"}, "needs a mirrored backbone"),
+        ({"model__features": 0}, "model.features above 0"),
         ({"model__features": 5}, "an even model.features"),
         ({"model__input": "eyes"}, "model.input=face"),
         ({"method__group": 5}, "divide batch_size"),

@@ -13,10 +13,10 @@ import gazejax
 from gazejax import cli, geometry
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
-from gazejax.evaluation import calibration, selection
+from gazejax.evaluation import selection
 from gazejax.inference import personal
 from gazejax.readout import heads
-from gazejax.readout.calibration import Calibration
+from gazejax.readout.calibration import Calibration, check_samples
 
 
 @pytest.fixture
@@ -152,9 +152,9 @@ def test_poor_samples_never_make_a_calibration_much_worse(slip):
 def test_samples_in_another_convention_are_refused(change, message):
     gaze = np.radians([[v, h] for v in (-10, 0, 10) for h in (-15, 0, 15)])
     predicted = gaze + np.random.default_rng(0).normal(0.02, 0.04, gaze.shape)
-    calibration.check_samples(predicted, gaze)
+    check_samples(predicted, gaze)
     with pytest.raises(GazeError, match=message):
-        calibration.check_samples(predicted, change(gaze))
+        check_samples(predicted, change(gaze))
 
 
 def test_calibrate_scores_unseen_images_of_unseen_people(verb):

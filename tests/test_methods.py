@@ -11,6 +11,7 @@ import pytest
 import scipy.stats
 import tiny
 from conftest import assert_step_took, tiny_config
+from flax import nnx
 
 from data_builders.synthetic import render_record
 from gazejax.config import loading
@@ -19,7 +20,7 @@ from gazejax.data.dataset import Dataset
 from gazejax.data.loader import Faces, Loader
 from gazejax.data.sampler import Sampler
 from gazejax.methods import base, beca, equivariant, peclr
-from gazejax.models import arrays, decoders, layers, vit
+from gazejax.models import arrays, decoders, vit
 from gazejax.models.encoder import Encoder
 from gazejax.models.heads import Projector
 from gazejax.parallel.mesh import Devices
@@ -86,7 +87,7 @@ def watched(trainer, state, batch, monkeypatch):
     with monkeypatch.context() as patch:
         watch(Encoder, "__call__", "z")
         watch(Projector, "__call__", "projected")
-        watch(layers.Linear, "__call__", "last_linear")
+        watch(nnx.Linear, "__call__", "last_linear")
         watch(transforms, "two_views", "views")
         if getattr(trainer.method, "decoder", None):
             watch(type(trainer.method.decoder), "__call__", "decoded")

@@ -72,7 +72,7 @@ class Spy:
 
     def __init__(self, crop, angles=(0.0, 0.0)):
         self.fitted = self.encoder = self
-        self.crop, self.angles, self.reads_eyes = crop, angles, False
+        self.crop, self.angles, self.reads_eyes, self.screen = crop, angles, False, None
 
     def predict(self, faces):
         self.shown = faces[0]
@@ -206,7 +206,7 @@ def test_load_gives_the_probes_answers_at_any_batch_size(pretrained, data_dir, t
     )
     for count in (0, 1, 3, 7, 17):
         np.testing.assert_allclose(model.predict(faces[:count]), gaze[:count], atol=1e-4)
-    assert model.embed(faces).shape == (100, 16) and model._features._cache_size() == 2
+    assert model.embed(faces).shape == (100, 16) and model.embedder._compiled._cache_size() == 2
     with pytest.raises(GazeError, match="uint8"):
         model.embed(faces / 255)
     with pytest.raises(GazeError, match="proportions"):

@@ -49,6 +49,6 @@ def test_runs_stand_side_by_side_and_names_stay_text(pretrained, data_dir, tmp_p
 def test_no_faces_leaves_only_the_charts(pretrained, tmp_path):
     cli.main(["report", str(pretrained[0]), f"--output={tmp_path}/page.html", "--no_faces"])
     page = Page(tmp_path / "page.html")
-    assert len([address for address in page.addresses() if address != "data:,"]) == 5
+    assert len([address for address in page.addresses() if address != "data:,"]) == 6
     with pytest.raises(SystemExit, match="not a gazejax work directory"):
         cli.main(["report", str(tmp_path)])

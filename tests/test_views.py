@@ -24,6 +24,10 @@ def one(function, *amounts):
     return np.asarray(function(IMAGE[None], *(jnp.array([a]) for a in amounts))[0])
 
 
+def on_images(adjust):
+    return lambda images, amount: jnp.concatenate(adjust(jnp.split(images, 3, -1), amount), -1)
+
+
 @pytest.mark.parametrize("factor", [0.3, 1.7])
 @pytest.mark.parametrize(
     ("ours", "pillows"),
@@ -35,7 +39,7 @@ def one(function, *amounts):
 )
 def test_colour(ours, pillows, factor):
     expected = pillows(Image.fromarray(PIXELS)).enhance(factor)
-    np.testing.assert_allclose(255 * one(ours, factor), expected, atol=1.6)
+    np.testing.assert_allclose(255 * one(on_images(ours), factor), expected, atol=1.6)
 
 
 @pytest.mark.parametrize("turns", [-0.2, 0.0, 0.07])
@@ -43,7 +47,7 @@ def test_hue(turns):
     image = np.float32(np.random.default_rng(0).uniform(size=(20, 20, 3)))
     hsv = cv2.cvtColor(image, cv2.COLOR_RGB2HSV)
     hsv[..., 0] = (hsv[..., 0] + 360 * turns) % 360
-    ours = colour.adjust_hue(image[None], jnp.array([turns]))[0]
+    ours = on_images(colour.adjust_hue)(image[None], jnp.array([turns]))[0]
     np.testing.assert_allclose(ours, cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB), atol=1e-4)
 
 

@@ -8,6 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gazejax.errors import GazeError
 from gazejax.media import outputs
 from gazejax.parallel import cluster
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
     from gazejax.evaluation.probe import Probe
     from gazejax.evaluation.protocol import Evaluation
+    from gazejax.faces.screen import Screen
+    from gazejax.inference.model import Model
     from gazejax.runs.run import Run
 
 Result = dict[str, Any]
@@ -27,6 +30,7 @@ def build(args: Namespace) -> Result:
     from data_builders.base import Options
     from data_builders.build import build
 
+    args.screen = _screen(args)
     options = Options(**{field.name: getattr(args, field.name) for field in fields(Options)})
     beam = None if args.beam is None else shlex.split(args.beam)
     where = {"save_as": args.name, "replace": args.replace}
@@ -39,6 +43,10 @@ def build(args: Namespace) -> Result:
     for group in result["together"][:_MOST_LISTED]:
         named = ", ".join(group[:10] + ["..."] * (len(group) > 10))
         print(f"Held out together, since their names or pictures may be one person's: {named}")
+    if "anonymous" in result or [*result["found"]] == ["everyone"]:
+        from gazejax.data.splits import SAY_WHO
+
+        print(f"No one can be held out to measure an error. {SAY_WHO}")
     print(
         f"{'Rebuilt' if result['replaced'] else 'Built'} {result['dataset']} in {result['path']}: "
         f"{result['examples']} examples of {result['subjects']} subjects, "
@@ -84,10 +92,10 @@ def probe(args: Namespace) -> Result:
 
 
 def evaluate(args: Namespace) -> Result:
-    """Score a supervised or fine-tuned run's own head on unseen people."""
+    """Score the head that a run predicts with, on unseen people."""
     from gazejax.evaluation import scoring
 
-    return _shown(scoring.by_own_head(_evaluation(args))[0])
+    return _shown(scoring.by_own_head(_evaluation(args), args.data_dir)[0])
 
 
 def calibrate(args: Namespace) -> Result:
@@ -114,7 +122,8 @@ def analyze(args: Namespace) -> Result:
         for name, picture in figures.draw_all(result).items():
             workdir.write_bytes(f"analysis/{name}", picture)
     print(f"Wrote the figures and their numbers to {workdir.path / 'analysis'}")
-    return _shown({name: v for name, v in result.items() if name not in ("tsne", "curves")})
+    drawn_only = ("tsne", "curves", "predicted_against_true")
+    return _shown({name: value for name, value in result.items() if name not in drawn_only})
 
 
 def report(args: Namespace) -> Result:
@@ -130,37 +139,50 @@ def report(args: Namespace) -> Result:
 
 def select(args: Namespace) -> Result:
     """Pick which images to label, and write them as the rows of a labels.csv."""
-    from gazejax.errors import GazeError
     from gazejax.evaluation import labelling
     from gazejax.readout import fitted
 
     run, output = _opened(args), Path(args.output).expanduser()
+    pictures = labelling.pictures_folder(output)
     if any(cluster.gather(output.exists())):
         raise GazeError(f"{output} exists, and may hold labels. Give another --output.")
     dataset, rows = fitted.training_side(run, args.dataset, args.data_dir)
-    sources = labelling.choose(run, dataset, rows, args.count, args.seed)
-    labelling.write(output, sources)
-    print(f"Wrote {len(sources)} images of {dataset.name} to {output}, the most useful first.")
-    return {"images": sources, "dataset": dataset.name, "output": str(output)}
+    rows = labelling.choose(run, dataset, rows, args.count, args.seed)
+    labelling.write(output, dataset, rows)
+    print(
+        f"Wrote {len(rows)} images of {dataset.name} to {output}, the most useful first. Their "
+        f"pictures are in {pictures}, numbered as the rows are."
+    )
+    written = {"output": str(output), "pictures": str(pictures)}
+    return {"images": dataset.sources(rows), "dataset": dataset.name, **written}
 
 
 def fit(args: Namespace) -> Result:
     """Fit and save the head that predict and export use."""
+    from gazejax.evaluation import scoring
+    from gazejax.evaluation.probe import Probe
     from gazejax.readout import fitted
 
     run = _finished(args)
     head = fitted.fit(run, args.dataset, args.data_dir)
     fitted.save(run, head)
-    print(f"Fitted a head on {head.labels} labels, and saved it in {run.path}")
-    return {"labels": head.labels, "workdir": str(run.path)}
+    print(f"Fitted a head on {head.source}, and saved it in {run.path}")
+    result = {"labels": head.labels, "readings": head.readings, "workdir": str(run.path)}
+    if head.records["dataset"] == run.dataset:
+        try:
+            result = (
+                _shown(scoring.best_available(run, Probe.of(run.config), args.data_dir)[1]) | result
+            )
+        except GazeError as error:  # The head is saved, whether or not it can be scored.
+            print(f"Not evaluated. {error}")
+    return result
 
 
 def predict(args: Namespace) -> Result:
     """Estimate gaze in photos, folders and videos. Write a CSV file and overlays."""
-    from gazejax.errors import GazeError
-    from gazejax.faces import landmarks
+    from gazejax.faces import geometric, landmarks
     from gazejax.faces.camera import Camera
-    from gazejax.inference import geometric, predict
+    from gazejax.inference import predict
     from gazejax.inference.estimator import Estimator
 
     if bool(args.cropped) + bool(args.camera) + bool(args.focal_length) > 1:
@@ -169,24 +191,24 @@ def predict(args: Namespace) -> Result:
         raise GazeError("--cropped needs a trained model. Give its --workdir.")
     inputs, left_out = predict.find(args.files)
     camera = Camera.read(Path(args.camera).expanduser()) if args.camera else None
-    detector, model = None if args.cropped else landmarks.detector(), None
-    if args.workdir:
-        from gazejax.inference.model import Model
-
-        model = Model.of_run(_finished(args), args.data_dir)
-    else:
+    model = _model(args) if args.workdir else None
+    detector = None if args.cropped else landmarks.detector()
+    if model is None:
         print(
             "With no --workdir, gaze comes from the eyes' geometry. Its mean error is about "
             f"{geometric.ERROR_DEG} degrees on sharp pictures, and more on small or dim faces."
         )
-    estimator = Estimator(model, detector, camera, args.focal_length)
+    estimator = Estimator(model, detector, camera, args.focal_length, _screen(args))
     if args.person:
         from gazejax.inference import personal
 
         samples = personal.read_samples(Path(args.person).expanduser())
-        personal.calibrate(estimator, samples)
-        print(f"Calibrated on {len(samples)} picture(s). Every face is taken for that person.")
-    assumed = not (args.cropped or camera or args.focal_length)
+        count = personal.calibrate(estimator, samples)
+        print(f"Calibrated on {count} picture(s). Every face is taken for that person.")
+    if estimator.screen and not args.screen_mm:
+        print("The points on a screen are for the screen and camera that the model's labels had.")
+    known = estimator.screen and estimator.screen.focal_share
+    assumed = not (args.cropped or camera or args.focal_length or known)
     if assumed:
         print("Assuming a focal length of each picture's longer side. --focal_length sets it.")
     result = predict.write(estimator, inputs, Path(args.output).expanduser(), not args.no_overlays)
@@ -200,11 +222,10 @@ def predict(args: Namespace) -> Result:
 
 
 def export(args: Namespace) -> Result:
-    """Write the model as ONNX or StableHLO, or its backbone as timm's safetensors."""
+    """Write the model as one shareable file, ONNX or StableHLO, or its backbone for timm."""
     from gazejax.inference import export
-    from gazejax.inference.model import Model
 
-    model = Model.of_run(_finished(args), args.data_dir)
+    model = _model(args)
     size = export.write(model, Path(args.output).expanduser())
     print(f"Wrote {args.output}: {size / 1e6:.1f} MB, for {model.size[0]} x {model.size[1]} crops")
     return {"output": args.output, "bytes": size, "size": model.size}
@@ -222,16 +243,20 @@ def leaderboard(args: Namespace) -> Result:
 
 def sweep(args: Namespace) -> Result:
     """Run a table of either paper, and print it beside the published figures."""
-    from gazejax.sweeps.sweep import Sweep, markdown
+    from gazejax.sweeps import formats
+    from gazejax.sweeps.sweep import Sweep
 
-    table = Sweep(args.table, args.workdir, args.data_dir, args.overrides, args.folds)
+    output = outputs.checked(args.output, *formats.BY_SUFFIX) if args.output else None
+    table = Sweep(args.table, args.workdir, args.data_dir, args.overrides, args.folds, args.seeds)
     notes = sorted(table.notes)
     if args.list:
         print(*(f"# {note}" for note in notes), *table.commands(), sep="\n")
         return {"table": args.table, "commands": table.commands(), "notes": notes}
     table.train()
     cells = table.results()
-    print(markdown(cells), *notes, sep="\n")
+    print(formats.markdown(cells), formats.LEGEND, *notes, sep="\n")
+    if output:
+        outputs.write(output, formats.BY_SUFFIX[output.suffix.lower()](cells).encode())
     return {"table": args.table, "cells": cells, "notes": notes}
 
 
@@ -278,16 +303,35 @@ def _finished(args: Namespace) -> "Run":
     return run
 
 
+def _model(args: Namespace) -> "Model":
+    from gazejax.inference import model_file
+    from gazejax.inference.model import Model
+
+    file = model_file.find(args.workdir)
+    return Model.of_file(file) if file else Model.of_run(_finished(args), args.data_dir)
+
+
 def _evaluation(args: Namespace) -> "Evaluation":
     from gazejax.evaluation.protocol import Evaluation, Target
 
     return Evaluation(_opened(args), Target(args.dataset, args.split, args.fold, args.data_dir))
 
 
+def _screen(args: Namespace) -> "Screen | None":
+    if not args.screen_mm:
+        if args.screen_px or args.camera_mm or args.camera_tilt:
+            raise GazeError("Give the screen's size too, as --screen_mm=WIDTHxHEIGHT.")
+        return None
+    from gazejax.faces.screen import Screen
+
+    return Screen(args.screen_mm, args.screen_px, args.camera_mm, args.camera_tilt)
+
+
 def _probe(args: Namespace) -> "Probe":
     from gazejax.evaluation.probe import Probe
 
-    return Probe(args.shots, args.draws, args.seed, args.head, args.head_pose, args.picked)
+    options = {name: getattr(args, name) for name in ("draws", "seed", "head_pose", "picked")}
+    return Probe.asked(args.shots, args.head, **options)
 
 
 def _shown(result: Result) -> Result:

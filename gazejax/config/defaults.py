@@ -138,10 +138,15 @@ def learning_rate(backbone: str, preset: str) -> float:
     return 1.5e-4 if is_transformer(backbone) else 4e-4
 
 
+def preset_for(dataset: str) -> str:
+    """The preset of a dataset's name. Any that is not a public one's is a user's `folder`."""
+    candidates = (dataset.replace("/", "_"), dataset.split("/")[0], "folder")
+    return next(name for name in candidates if name in PRESETS)
+
+
 def data_for(dataset: str) -> ConfigDict:
     """The `data` section that evaluates a dataset by its own convention."""
-    preset = PRESETS.get(dataset.replace("/", "_"), PRESETS.get(dataset.split("/")[0], {}))
-    return ConfigDict(_fields()["data"] | preset | {"name": dataset})
+    return ConfigDict(_fields()["data"] | PRESETS[preset_for(dataset)] | {"name": dataset})
 
 
 def flattened(config: ConfigDict, without: tuple[str, ...] = ()) -> dict[str, Any]:

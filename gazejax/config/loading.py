@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -128,7 +129,7 @@ def with_fields(
     _check_names(config, fields)
     usual_rates = _backbone_rates(config)
     try:
-        config.update_from_flattened_dict(fields)
+        config.update_from_flattened_dict({name: _plain(value) for name, value in fields.items()})
     except TypeError as error:
         raise GazeError(f"A field has a value of the wrong kind: {error}") from error
     if config.method.name == "gazejax" and not config.model.backbone.endswith(defaults.MIRRORED):
@@ -143,6 +144,13 @@ def with_fields(
         config.min_steps = fields.get("min_steps", 0)
     check(config)
     return config
+
+
+def _plain(value: Any) -> Any:
+    """A path or a NumPy number as a config's JSON file can hold it."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.item() if hasattr(value, "item") else value
 
 
 def _backbone_rates(config: ConfigDict) -> dict[str, float]:

@@ -3,6 +3,9 @@
 import jax
 import jax.numpy as jnp
 
+# Red, green and blue, each (N, H, W, 1). Kept apart, they let XLA make one pass of many steps.
+Channels = list[jax.Array]
+
 
 def per_image(values: jax.Array) -> jax.Array:
     return values[:, None, None, None]
@@ -13,30 +16,38 @@ def chance(key: jax.Array, probability: float, images: jax.Array) -> jax.Array:
     return per_image(jax.random.bernoulli(key, probability, (len(images),)))
 
 
+def _channels(images: jax.Array) -> Channels:
+    return jnp.split(images, 3, -1)
+
+
+def _luma(channels: Channels) -> jax.Array:
+    return 0.299 * channels[0] + 0.587 * channels[1] + 0.114 * channels[2]
+
+
 def grey(images: jax.Array) -> jax.Array:
     """Luma, as one channel."""
-    return 0.299 * images[..., :1] + 0.587 * images[..., 1:2] + 0.114 * images[..., 2:]
+    return _luma(_channels(images))
 
 
-def _blend(images: jax.Array, base: jax.Array | float, factor: jax.Array) -> jax.Array:
-    return jnp.clip(base + per_image(factor) * (images - base), 0, 1)
+def _blend(channels: Channels, base: jax.Array | float, factor: jax.Array) -> Channels:
+    return [jnp.clip(base + per_image(factor) * (channel - base), 0, 1) for channel in channels]
 
 
-def adjust_brightness(images: jax.Array, factor: jax.Array) -> jax.Array:
-    return _blend(images, 0, factor)
+def adjust_brightness(channels: Channels, factor: jax.Array) -> Channels:
+    return _blend(channels, 0, factor)
 
 
-def adjust_contrast(images: jax.Array, factor: jax.Array) -> jax.Array:
-    return _blend(images, grey(images).mean((1, 2), keepdims=True), factor)
+def adjust_contrast(channels: Channels, factor: jax.Array) -> Channels:
+    return _blend(channels, _luma(channels).mean((1, 2), keepdims=True), factor)
 
 
-def adjust_saturation(images: jax.Array, factor: jax.Array) -> jax.Array:
-    return _blend(images, grey(images), factor)
+def adjust_saturation(channels: Channels, factor: jax.Array) -> Channels:
+    return _blend(channels, _luma(channels), factor)
 
 
-def adjust_hue(images: jax.Array, turns: jax.Array) -> jax.Array:
+def adjust_hue(channels: Channels, turns: jax.Array) -> Channels:
     """Rotates the HSV hue by a fraction of the colour circle."""
-    red, green, blue = images[..., :1], images[..., 1:2], images[..., 2:]
+    red, green, blue = channels
     high = jnp.maximum(red, jnp.maximum(green, blue))
     chroma = high - jnp.minimum(red, jnp.minimum(green, blue))
     sixths = jnp.where(
@@ -44,9 +55,13 @@ def adjust_hue(images: jax.Array, turns: jax.Array) -> jax.Array:
         green - blue,
         jnp.where(high == green, blue - red + 2 * chroma, red - green + 4 * chroma),
     ) / jnp.maximum(chroma, 1e-8)
-    sector = sixths + 6 * per_image(turns) + jnp.array([5.0, 3.0, 1.0])
-    sector = sector - 6 * jnp.floor(sector / 6)
-    return high - chroma * jnp.clip(jnp.minimum(sector, 4 - sector), 0, 1)
+
+    def channel(offset: int) -> jax.Array:
+        sector = sixths + 6 * per_image(turns) + offset
+        sector = sector - 6 * jnp.floor(sector / 6)
+        return high - chroma * jnp.clip(jnp.minimum(sector, 4 - sector), 0, 1)
+
+    return [channel(5), channel(3), channel(1)]
 
 
 def jitter(key: jax.Array, images: jax.Array, strength: float) -> jax.Array:
@@ -57,9 +72,10 @@ def jitter(key: jax.Array, images: jax.Array, strength: float) -> jax.Array:
     amount_key, jitter_key, grey_key = jax.random.split(key, 3)
     amounts = strength * jax.random.uniform(amount_key, (4, len(images)), minval=-1)
     amounts = amounts * jax.random.bernoulli(jitter_key, 0.8, (len(images),))
-    for adjust, amount in zip(
-        (adjust_brightness, adjust_contrast, adjust_saturation), amounts[:3], strict=True
-    ):
-        images = adjust(images, jnp.maximum(1 + amount, 0))
-    images = adjust_hue(images, amounts[3] / 4)
-    return jnp.where(chance(grey_key, 0.2, images), grey(images), images)
+    brightness, contrast, saturation = jnp.maximum(1 + amounts[:3], 0)
+    channels = adjust_brightness(_channels(images), brightness)
+    channels = adjust_contrast(channels, contrast)
+    channels = adjust_saturation(channels, saturation)
+    channels = adjust_hue(channels, amounts[3] / 4)
+    is_grey, luma = chance(grey_key, 0.2, images), _luma(channels)
+    return jnp.concatenate([jnp.where(is_grey, luma, channel) for channel in channels], -1)

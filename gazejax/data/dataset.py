@@ -44,9 +44,10 @@ class Dataset:
     ):
         self.name = full_name(name) if path else record.resolved_name(name, data_dir)
         self.path = path or record.dataset_path(self.name, data_dir)
+        self.data_dir = record.data_root(data_dir)
         if not (self.path / record.METADATA_FILE).exists():
             raise GazeError(
-                f"The dataset {self.name} is not built in {record.data_root(data_dir)}. Run "
+                f"The dataset {self.name} is not built in {self.data_dir}. Run "
                 f"`gazejax build {name} --source=DIR`, or point --data_dir to where it is."
             )
         file, remedy = self.path / record.METADATA_FILE, f"Build {self.name} again."
@@ -72,6 +73,8 @@ class Dataset:
         self.digest: str = self.metadata["digest"]
         # A user's own people, whose names are less sure than a public dataset's.
         self.is_folder = self.metadata["people"] == "folder"
+        # Its subjects are tracks of videos, of which any two may show one person.
+        self.is_anonymous = "anonymous" in self.metadata
 
     def __len__(self) -> int:
         return len(self.index["subject"])
@@ -94,7 +97,7 @@ class Dataset:
     @functools.cached_property
     def together(self) -> list[list[str]]:
         """Groups of subjects who may be one person, and so stay on one side of any split."""
-        if not self.is_folder:
+        if not self.is_folder or self.is_anonymous:
             return []
         marks = self.fingerprints(np.arange(len(self)))
         by_name = "subject_level" not in self.metadata

@@ -29,7 +29,8 @@ class Record:
     `eye_corners` holds four (x, y) positions in the face's pixels, from image left to right.
     `eyes` is for releases that have patches but no corners: the image-left one above the other.
     `cut_from` is the picture that the face came from. Only its fingerprint is stored. With
-    `is_resized`, the face is that whole picture at another size.
+    `is_resized`, the face is that whole picture at another size. `indexed` arrays go into the index
+    alone, and every record of a dataset must have the same ones.
     """
 
     face: np.ndarray
@@ -40,6 +41,7 @@ class Record:
     eyes: np.ndarray | None = None
     cut_from: np.ndarray | None = None
     is_resized: bool = False
+    indexed: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 def labels(record: Record, source: str) -> dict[str, Any]:

@@ -13,6 +13,10 @@ from gazejax.errors import GazeError, one_of
 # For each dataset's people, the subjects whom some weights have trained on.
 Seen = dict[str, list[str]]
 NO_TEST = "no test subjects"
+SAY_WHO = (
+    "Say who is who: build again with a folder for each person, a --subject_pattern, or a subject "
+    "column in labels.csv."
+)
 
 # The labelled subjects of SwAT's semi-supervised runs on ETH-XGaze.
 SUBJECT_LISTS = {
@@ -63,6 +67,8 @@ def _fold_of_row(dataset: Dataset, data: ConfigDict) -> np.ndarray:
 
 
 def _people_count(dataset: Dataset) -> int:
+    if dataset.is_anonymous:
+        return 1
     doubles = sum(len(group) - 1 for group in dataset.together)
     return len(np.unique(dataset.index["subject"])) - doubles
 
@@ -102,6 +108,8 @@ def split(dataset: Dataset, data: ConfigDict) -> Split:
                 f"{dataset.name} has no subject in {name}. Set --config.data.fold to one of "
                 f"{', '.join(map(str, folds_present(dataset, data)))}."
             )
+    elif dataset.is_anonymous:
+        raise GazeError(f"No one in {dataset.name} can be called unseen. {SAY_WHO}")
     else:
         return Split("all subjects", np.array([], int), np.arange(len(dataset)))
 
@@ -147,6 +155,8 @@ def _own_folder(dataset: Dataset) -> list[str]:
 
 def add_seen(dataset: Dataset, rows: np.ndarray, seen: Seen) -> Seen:
     keys, subjects = [dataset.metadata["people"], *_own_folder(dataset)], dataset.subjects(rows)
+    if dataset.is_anonymous:  # The folder may be named after its one person.
+        subjects.append(dataset.metadata["anonymous"])
     return seen | {key: sorted({*seen.get(key, []), *subjects}) for key in keys}
 
 

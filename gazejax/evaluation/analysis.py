@@ -10,7 +10,7 @@ from gazejax.evaluation.protocol import Evaluation
 from gazejax.runs.run import Run
 
 BIN_DEGREES = 5
-TSNE_POINTS = 600
+TSNE_POINTS, SCATTERED_POINTS = 600, 1500
 
 
 def error_by_angle(angles: np.ndarray, errors: np.ndarray) -> dict[str, list[float]]:
@@ -26,7 +26,7 @@ def tsne(evaluation: Evaluation, seed: int) -> dict[str, list[Any]]:
     chosen = np.random.default_rng(seed).permutation(len(evaluation.test))[:TSNE_POINTS]
     rows = evaluation.test[chosen]
     features = evaluation.features(rows)
-    if len(rows) < 4 or features.shape[1] < 2 or not features.std(0).any():
+    if len(rows) < 30 or features.shape[1] < 2 or not features.std(0).any():
         return {"points": [], "gaze_deg": []}
     features = (features - features.mean(0)) / (features.std(0) + 1e-6)
     method = TSNE(perplexity=min(30, len(rows) / 4), max_iter=500, random_state=seed)
@@ -56,7 +56,10 @@ def analyze(
             by_angle[f"{field}_{angle}"] = error_by_angle(
                 index[field][test[known], axis], errors[known]
             )
+    shown = np.random.default_rng(0).permutation(len(test))[:SCATTERED_POINTS]
+    angles = {"label_deg": index["gaze"][test[shown]], "predicted_deg": predictions[0, shown]}
     return result | {
+        "predicted_against_true": {name: np.degrees(v).tolist() for name, v in angles.items()},
         "error_by_angle": by_angle,
         "curves": curves(evaluation.run),
         "tsne": tsne(evaluation, result["seed"]),

@@ -47,6 +47,22 @@ def error_by_angle(analysis: dict[str, Any]) -> Figure:
     return figure
 
 
+def predicted_against_true(analysis: dict[str, Any]) -> Figure:
+    figure, panels = _panels(2)
+    figure.set_figheight(3.8)
+    labels, answers = (
+        np.array(analysis["predicted_against_true"][name])
+        for name in ("label_deg", "predicted_deg")
+    )
+    for axis, (panel, angle) in enumerate(zip(panels, ("pitch", "yaw"), strict=True)):
+        panel.scatter(
+            labels[:, axis], answers[:, axis], s=10, alpha=min(1, 0.25 + 50 / len(labels))
+        )
+        panel.axline((0, 0), slope=1, color="black", linestyle=":")
+        panel.set(xlabel=f"true {angle} (degrees)", ylabel=f"predicted {angle} (degrees)")
+    return figure
+
+
 def error_by_person(analysis: dict[str, Any]) -> Figure:
     errors = analysis["error_by_subject"]
     figure, (panel,) = _panels(1, min(max(7.6, 0.2 * len(errors)), 40))
@@ -104,7 +120,9 @@ def png(figure: Figure) -> bytes:
 
 def draw_all(analysis: dict[str, Any]) -> dict[str, bytes]:
     """PNG files by name."""
-    drawn = [error_by_angle, error_by_person, tsne, training]
+    drawn = [predicted_against_true, error_by_angle, error_by_person, training]
+    if analysis["tsne"]["points"]:
+        drawn.append(tsne)
     if analysis["reconstruction_and_gaze"]:
         drawn.append(reconstruction_and_gaze)
     return {f"{draw.__name__}.png": png(draw(analysis)) for draw in drawn}

@@ -12,9 +12,12 @@ from gazejax.data import splits
 from gazejax.errors import GazeError, one_of
 from gazejax.evaluation import selection
 from gazejax.evaluation.protocol import Evaluation
-from gazejax.readout import heads
+from gazejax.readout import heads, teacher
 from gazejax.readout.shots import BLOCK, Shots
+from gazejax.readout.teacher import Teacher
 
+# As `shots`, it asks for a head from no labels.
+NO_LABELS = -1
 MOST_DRAWS, MOST_DRAWN = 1000, 20_000_000
 
 
@@ -33,7 +36,12 @@ class Probe:
     picked: bool = False
 
     def __post_init__(self) -> None:
-        one_of(self.head, heads.SOLVERS, "The probe's head")
+        one_of(self.head, [*heads.SOLVERS, "geometric", "auto"], "The probe's head")
+        if self.head == "geometric":
+            if not 0 < abs(self.shots) <= 1000 or self.head_pose:
+                raise GazeError("The geometric head takes at most 1,000 labels, and no head pose.")
+        elif self.shots == NO_LABELS and self.head != "auto":
+            raise GazeError("Only --head=geometric does without labels.")
         if self.draws < 1 or self.seed < 0 or self.shots == 1:
             raise GazeError("A probe needs at least 1 draw and 2 shots, and a seed of 0 or more.")
         if self.draws > MOST_DRAWS or self.draws * self.shots > MOST_DRAWN:
@@ -45,6 +53,22 @@ class Probe:
     def of(cls, config: ConfigDict) -> "Probe":
         """The probe with which a run of this config ends."""
         return cls(config.probe.shots, config.probe.draws, config.seed, config.probe.head)
+
+    @classmethod
+    def asked(cls, shots: int | str, head: str | None, **options: Any) -> "Probe":
+        """From `shots` as users give it: a number, 0 for none, or "all"."""
+        if shots != "all" and not (isinstance(shots, int | np.integer) and shots >= 0):
+            raise GazeError(f'shots is {shots!r}; give a whole number, or "all".')
+        count = 0 if shots == "all" else int(shots) or NO_LABELS
+        return cls(count, head=head or "auto", **options)
+
+    def _chosen_head(self, evaluation: Evaluation) -> str:
+        """With "auto", it is the head that `gazejax fit` would make of this many labels."""
+        if self.head != "auto":
+            return self.head
+        is_readable = len(teacher.readable(evaluation.dataset, evaluation.split.train)) > 0
+        few = 0 < self.shots < teacher.ENOUGH_LABELS and is_readable and not self.head_pose
+        return "geometric" if few or self.shots == NO_LABELS else "ridge"
 
     def draw(self, pool: int) -> np.ndarray:
         if self.shots == 0:
@@ -93,6 +117,10 @@ class Probe:
 
     def score(self, evaluation: Evaluation) -> tuple[dict[str, Any], np.ndarray]:
         """The result, and each draw's predictions for the test rows."""
+        if (head := self._chosen_head(evaluation)) != self.head:
+            return dataclasses.replace(self, head=head).score(evaluation)
+        if self.head == "geometric":
+            return self._score_taught(evaluation)
         pool, test = evaluation.loader.usable(evaluation.split.train), evaluation.test
         drawn = self._pick(evaluation, pool) if self.picked and self.shots else self.draw(len(pool))
         inputs, odd = self._inputs(evaluation, pool), None
@@ -103,6 +131,19 @@ class Probe:
         predictions = heads.fit_gaze(shots, self._solver(evaluation), odd).gaze_of(inputs, test)
         result = evaluation.result(predictions, evaluation.dataset.subjects(pool))
         counts = {"shots": self.shots or len(pool), "draws": len(predictions)}
+        return result | dataclasses.asdict(self) | counts, predictions
+
+    def _score_taught(self, evaluation: Evaluation) -> tuple[dict[str, Any], np.ndarray]:
+        dataset, train = evaluation.dataset, evaluation.split.train
+        taught = Teacher(evaluation.run, dataset, train)
+        fitted = taught.head
+        if self.shots != NO_LABELS:
+            pool = evaluation.loader.usable(train)
+            rows = pool[self._pick(evaluation, pool) if self.picked else self.draw(len(pool))]
+            fitted = taught.corrected(evaluation.features(rows), dataset.index["gaze"][rows])
+        predictions = fitted.gaze_of(evaluation.features, evaluation.test)
+        result = evaluation.result(predictions, dataset.subjects(train))
+        counts = {"shots": max(self.shots, 0), "draws": len(predictions)}
         return result | dataclasses.asdict(self) | counts, predictions
 
     def __call__(self, evaluation: Evaluation) -> dict[str, Any]:

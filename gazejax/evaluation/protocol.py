@@ -12,6 +12,7 @@ from gazejax.config import defaults
 from gazejax.data import record
 from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
+from gazejax.faces.screen import Screen
 from gazejax.readout import features
 from gazejax.runs import exposure
 from gazejax.runs.run import Run
@@ -29,6 +30,8 @@ class Target:
 
 class Evaluation:
     """A checkpoint, a dataset, and labelled test rows of people the checkpoint has never seen."""
+
+    is_unseen = True
 
     def __init__(self, run: Run, target: Target):
         self.run = run
@@ -56,6 +59,7 @@ class Evaluation:
         by_image, test_subjects = errors.mean(0), self.dataset.subjects(self.test)
         return {
             "error_deg": float(errors.mean()),
+            **_screen_errors(self.dataset, self.test, predictions),
             "error_std_deg": float(errors.mean(1).std()),
             "error_interval_deg": interval_over_people(by_image, subjects),
             "correlation": _correlations(predictions, gaze),
@@ -63,6 +67,7 @@ class Evaluation:
             "dataset": self.dataset.name.split("/")[0],
             "subset": self.dataset.name.split("/")[1],
             "split": self.split.name,
+            "unseen": self.is_unseen,
             "count": len(self.test),
             "step": self.run.checkpoints.newest(),
             "finished": self.run.finished(),
@@ -71,6 +76,22 @@ class Evaluation:
             "error_by_subject": {s: float(by_image[subjects == s].mean()) for s in test_subjects},
             "workdir": str(self.run.path),
         }
+
+
+def _screen_errors(dataset: Dataset, rows: np.ndarray, predictions: np.ndarray) -> dict[str, float]:
+    """The mean distance on the screen. A gaze that misses its plane counts as its diagonal."""
+    if not (screen := Screen.from_json(dataset.metadata.get("screen"))):
+        return {}
+    index = dataset.index
+
+    def points(angles: np.ndarray) -> np.ndarray:
+        vectors = np.einsum(
+            "...ni,nij->...nj", geometry.angles_to_vector(angles), index["to_crop"][rows]
+        )
+        return screen.point(index["eye_position"][rows], vectors)
+
+    distances = np.linalg.norm(points(predictions) - points(index["gaze"][rows]), axis=-1)
+    return {"error_mm": float(np.nan_to_num(distances, nan=np.hypot(*screen.size_mm)).mean())}
 
 
 def interval_over_people(errors: np.ndarray, subjects: np.ndarray) -> list[float] | None:
@@ -92,6 +113,13 @@ def _correlations(predictions: np.ndarray, gaze: np.ndarray) -> dict[str, float]
     return {"pitch": pitch, "yaw": yaw}
 
 
+def people_in(result: dict[str, Any]) -> str:
+    count = len(result["test_subjects"])
+    if result["unseen"]:
+        return f"{count} unseen people"
+    return f"{count} subjects, whose pictures were in pretraining"
+
+
 def summary(result: dict[str, Any]) -> str:
     spread = f" ± {result['error_std_deg']:.2f}" if result["draws"] > 1 else ""
     draws = f"{result['draws']} {'picked ' if result.get('picked') else ''}draw(s)"
@@ -101,11 +129,15 @@ def summary(result: dict[str, Any]) -> str:
         f"(always answering (0, 0): {result['constant_error_deg']:.2f})",
         f"{result['head']} head, {draws}, seed {result['seed']}, checkpoint {checkpoint}; "
         f"{result['dataset']}/{result['subset']}, {result['split']}: "
-        f"{result['count']} images of {len(result['test_subjects'])} unseen people",
+        f"{result['count']} images of {people_in(result)}",
         "correlation with the labels: pitch {pitch:.2f}, yaw {yaw:.2f}".format(
             **result["correlation"]
         ),
     ]
+    if "error_mm" in result:
+        lines.append(f"on the screen: {result['error_mm']:.0f} mm")
+    if "advice" in result:
+        lines.append(result["advice"])
     if interval := result["error_interval_deg"]:
         lines.insert(2, "95% interval over people: {:.2f} to {:.2f} degrees".format(*interval))
     lines += [

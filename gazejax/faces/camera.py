@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from gazejax import geometry
+from gazejax.errors import GazeError
 from gazejax.faces import camera_files
 
 
@@ -22,6 +23,17 @@ class Camera:
         """A centred pinhole. Its focal length defaults to the longer side: 53 degrees of view."""
         focal, (y, x) = focal_length or max(shape[:2]), (np.array(shape[:2]) - 1) / 2
         return cls(np.array([[focal, 0, x], [0, focal, y], [0, 0, 1]]), np.zeros(5))
+
+    @classmethod
+    def of_picture(
+        cls, shape: tuple[int, ...], calibrated: "Camera | None", focal_length: float | None
+    ) -> "Camera":
+        """The calibrated camera, which must fit the picture, or else an assumed one."""
+        if calibrated is None:
+            return cls.assumed(shape, focal_length)
+        if np.abs(calibrated.intrinsics[:2, 2] / shape[1::-1] - 0.5).max() > 0.15:
+            raise GazeError("the camera was calibrated for pictures of another size")
+        return calibrated
 
     @classmethod
     def read(cls, path: Path) -> "Camera":

@@ -1,6 +1,7 @@
 """Cuts a face out of a picture in the way that a dataset's builder did."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from gazejax import geometry
 from gazejax.errors import GazeError
 from gazejax.faces.camera import Camera
 from gazejax.faces.landmarks import EYE_CORNERS
+from gazejax.faces.screen import Screen
 from gazejax.media import crop_kinds, images
 
 
@@ -33,6 +35,19 @@ def check(crop: crop_kinds.Crop) -> None:
 def towards_lens(camera: Camera, landmarks: np.ndarray) -> np.ndarray:
     """The rotation to the upright frame in which (0, 0) looks from these eyes into the lens."""
     return geometry.look_at(camera.ray(landmarks[EYE_CORNERS].mean(0)), np.array([1.0, 0, 0]))
+
+
+def gaze_vector(
+    angles: np.ndarray | None,
+    target: np.ndarray | None,
+    to_lens: np.ndarray,
+    eyes: np.ndarray,
+    screen: Screen | None,
+) -> np.ndarray | None:
+    """A user's label as a direction for the camera, from angles or a point on the screen."""
+    if target is not None and screen:
+        return screen.direction(eyes, target)
+    return None if angles is None else geometry.angles_to_vector(angles) @ to_lens
 
 
 def cut(
@@ -75,6 +90,30 @@ def cut(
     )
 
 
+def described(crop: crop_kinds.Crop, size: tuple[int, int]) -> dict[str, Any]:
+    """Every number of `cut`, for a program that lacks gazejax. `size` is what the model reads."""
+    shape = images.BAND_SIZE if isinstance(crop, crop_kinds.Band) else (crop.size, crop.size)
+    described: dict[str, Any] = {"kind": crop.kind, "cut_size": shape, "input_size": size}
+    if isinstance(crop, crop_kinds.ByEyes):
+        # Where the crop puts the eyes of a head that faces the camera.
+        corners, unturned = np.array([[0.0, 0], [0, 0], [10, 0], [10, 0]]), np.eye(3)
+        if isinstance(crop, crop_kinds.Band):
+            matrix = images.band_matrix(corners, unturned)
+        else:
+            matrix = images.face_matrix(corners, 0, crop.size, unturned)
+        described["eye_centres"] = geometry.transform_points(matrix, corners[1:3]).tolist()
+        described["level"] = crop.level
+        described["narrows_with_head_yaw"] = isinstance(crop, crop_kinds.EyeAligned)
+    if isinstance(crop, crop_kinds.Normalised | crop_kinds.Rendered):
+        face, camera = _face_model(crop), _virtual_camera(crop)
+        described |= {"focal_length": camera.focal_length, "distance_mm": camera.distance}
+        described["face_points_mm"] = (face.points - face.centre).tolist()
+        described["landmarks"] = face.landmarks
+    if isinstance(crop, crop_kinds.LandmarkBox):
+        described |= {"landmarks": geometry.MPII_FACE.landmarks, "side_in_greatest_distances": 1.5}
+    return described
+
+
 def is_levelled(crop: crop_kinds.Crop) -> bool:
     return isinstance(crop, crop_kinds.ByEyes) and crop.level
 
@@ -90,14 +129,6 @@ def _virtual_camera(crop: crop_kinds.Normalised | crop_kinds.Rendered) -> geomet
         return geometry.VirtualCamera(crop.focal_length, crop.distance, crop.size)
     focal_length = crop.size * crop.DISTANCE / crop.FIELD_OF_VIEW
     return geometry.VirtualCamera(focal_length, crop.DISTANCE, crop.size)
-
-
-def turned_label(
-    gaze: np.ndarray, crop: CutFace, camera: Camera, landmarks: np.ndarray
-) -> np.ndarray:
-    """A user's label, whose (0, 0) is into the lens, for a crop that may have levelled the head."""
-    turn = crop.rotation @ towards_lens(camera, landmarks).T
-    return geometry.turn_angles(turn, gaze)
 
 
 def bounds(landmarks: np.ndarray) -> np.ndarray:

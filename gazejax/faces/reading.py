@@ -12,6 +12,8 @@ from gazejax.faces.face import EYE_CORNERS, Face
 OK, EYES_CLOSED, EYES_HIDDEN, OUT_OF_RANGE = "ok", "eyes_closed", "eyes_hidden", "out_of_range"
 # A mean face's distances between its outer eye corners, and between its eyes, in millimetres.
 OUTER_CORNERS_MM, EYES_APART_MM = 90.0, 66.4
+# In a video, eyes that are open by less than this share of their person's usual are in a blink.
+BLINK_BELOW = 0.62
 _SKIN = [50, 280, 205, 425, 4, 9]
 # Turned further, the nose hides part of the far eye. Its lids are misread sooner.
 _BOTH_EYES_WITHIN, _BOTH_LIDS_WITHIN = np.radians([25, 18])
@@ -76,13 +78,24 @@ def read(image: np.ndarray, face: Face) -> Reading:
     )
 
 
-def centre(camera: Camera, landmarks: np.ndarray, face: Face | None) -> np.ndarray:
-    """The middle of the eye and mouth corners, in millimetres from the camera.
-
-    `landmarks` are undistorted. The distance assumes a mean adult's face.
-    """
+def eyes_apart(face: Face | None) -> float | None:
+    """The distance between the eyes in pixels, as if the head faced the camera."""
     if face is None:
-        return camera.locate(geometry.MPII_FACE, landmarks)[1]
+        return None
     left, right = face.mesh[EYE_CORNERS].reshape(2, 2, 3).mean(1)
-    depth = camera.intrinsics[0, 0] * EYES_APART_MM / np.linalg.norm(right - left)
-    return depth * camera.ray(landmarks[list(geometry.MPII_FACE.landmarks)].mean(0))
+    return float(np.linalg.norm(right - left))
+
+
+def positions(
+    camera: Camera, landmarks: np.ndarray, apart: float | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The middle of the eye and mouth corners, and of the eyes, in millimetres from the camera.
+
+    `landmarks` are undistorted, and `apart` is `eyes_apart`. It assumes a mean adult's face.
+    """
+    six = landmarks[list(geometry.MPII_FACE.landmarks)]
+    if apart is None:
+        centre = camera.locate(geometry.MPII_FACE, landmarks)[1]
+    else:
+        centre = camera.intrinsics[0, 0] * EYES_APART_MM / apart * camera.ray(six.mean(0))
+    return centre, centre[2] * camera.ray(six[:4].mean(0))

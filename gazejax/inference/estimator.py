@@ -8,11 +8,12 @@ import numpy as np
 
 from gazejax import geometry
 from gazejax.errors import GazeError
-from gazejax.faces import crops, reading
+from gazejax.faces import crops, geometric, reading
 from gazejax.faces.camera import Camera
 from gazejax.faces.face import Face
 from gazejax.faces.landmarks import EYE_CORNERS, Detector, Finder, Found, find
-from gazejax.inference import geometric, ranges
+from gazejax.faces.screen import Screen
+from gazejax.inference import ranges
 from gazejax.media import images
 
 if TYPE_CHECKING:  # The geometric estimator needs no JAX.
@@ -29,6 +30,7 @@ class Gaze:
 
     `angles` are the pitch and yaw of the model's labels, and `vector` and `origin`, in millimetres,
     are in the real camera's frame. `head_pose` is pitch, yaw and roll. Angles are in radians.
+    `screen_mm` and `screen_px` are the point on the estimator's screen, from its top left corner.
     """
 
     box: np.ndarray
@@ -44,6 +46,8 @@ class Gaze:
     origin: np.ndarray = dataclasses.field(default_factory=_unknown(3))
     openness: np.ndarray = dataclasses.field(default_factory=_unknown(2))
     confidence: float = np.nan
+    screen_mm: np.ndarray = dataclasses.field(default_factory=_unknown(2))
+    screen_px: np.ndarray = dataclasses.field(default_factory=_unknown(2))
 
 
 @dataclasses.dataclass
@@ -56,13 +60,14 @@ class Pending:
     gaze: Gaze
     crop: np.ndarray | None = None
     geometric: np.ndarray | None = None
+    eye_position: np.ndarray = dataclasses.field(default_factory=_unknown(3))
     to_crop: np.ndarray = dataclasses.field(default_factory=lambda: np.eye(3))
     to_lens: np.ndarray = dataclasses.field(default_factory=lambda: np.eye(3))
 
 
 class Estimator:
     """With no `model`, it uses the geometric estimator. With no `detector`, a picture is one face
-    that is already cut."""
+    that is already cut. `screen` defaults to the one that the model's targets were on."""
 
     def __init__(
         self,
@@ -70,8 +75,10 @@ class Estimator:
         detector: Detector | None,
         camera: Camera | None = None,
         focal_length: float | None = None,
+        screen: Screen | None = None,
     ):
         self.model, self.detector = model, detector
+        self.screen = screen or (model.fitted.screen if model else None)
         self._camera, self._focal_length = camera, focal_length
         if model is None and not isinstance(detector, Finder):
             raise GazeError(
@@ -83,11 +90,10 @@ class Estimator:
         self.ranges = ranges.of_crop(model.fitted.crop) if model else ranges.GEOMETRIC
 
     def camera(self, image: np.ndarray) -> Camera:
-        if self._camera is None:
-            return Camera.assumed(image.shape, self._focal_length)
-        if np.abs(self._camera.intrinsics[:2, 2] / image.shape[1::-1] - 0.5).max() > 0.15:
-            raise GazeError("the camera was calibrated for pictures of another size")
-        return self._camera
+        focal_length = self._focal_length
+        if not focal_length and self.screen and self.screen.focal_share:
+            focal_length = self.screen.focal_share * max(image.shape[:2])
+        return Camera.of_picture(image.shape, self._camera, focal_length)
 
     def __call__(self, image: np.ndarray) -> list[Gaze]:
         """From image left to right."""
@@ -118,9 +124,9 @@ class Estimator:
     ) -> Pending:
         landmarks = camera.undistort_points(seen)
         gaze = Gaze(crops.bounds(seen), seen[EYE_CORNERS].reshape(2, 2, 2).mean(1))
-        gaze.origin = reading.centre(camera, landmarks, face)
+        gaze.origin, eyes = reading.positions(camera, landmarks, reading.eyes_apart(face))
         to_lens = crops.towards_lens(camera, landmarks)
-        pending = Pending(gaze, to_crop=to_lens, to_lens=to_lens)
+        pending = Pending(gaze, eye_position=eyes, to_crop=to_lens, to_lens=to_lens)
         if self.model:
             crop = crops.cut(
                 straight, landmarks, camera, self.model.fitted.crop, face.rotation if face else None
@@ -156,6 +162,9 @@ class Estimator:
             levelled = self.model and crops.is_levelled(self.model.fitted.crop)
             gaze.angles = geometry.vector_to_angles(upright) if levelled else angles
             gaze.heading = upright[:2]
+            if self.screen:
+                gaze.screen_mm = self.screen.point(face.eye_position, gaze.vector)
+                gaze.screen_px = gaze.screen_mm * self.screen.pixels_a_mm
         return [face.gaze for face in pending]
 
     def raw_answers(self, pending: list[Pending]) -> np.ndarray:
@@ -164,14 +173,20 @@ class Estimator:
             return self.model.predict(np.array([face.crop for face in pending]))
         return np.array([face.geometric for face in pending]).reshape(-1, 2)
 
-    def labelled(self, image: np.ndarray, gaze: np.ndarray) -> tuple[Pending, np.ndarray]:
+    def labelled(
+        self, image: np.ndarray, angles: np.ndarray | None, target: np.ndarray | None = None
+    ) -> tuple[Pending, np.ndarray]:
         """A picture's one face, and a user's label for it in its crop's frame."""
         pending = self.examine(image, self.find(image))
         if len(pending) != 1:
             raise GazeError(f"it shows {len(pending)} faces, not one")
         if (status := pending[0].gaze.status) != reading.OK:
             raise GazeError(f"its face has the status {status}")
-        return pending[0], geometry.turn_angles(pending[0].to_crop @ pending[0].to_lens.T, gaze)
+        face = pending[0]
+        vector = crops.gaze_vector(angles, target, face.to_lens, face.eye_position, self.screen)
+        if vector is None or not np.isfinite(vector).all():
+            raise GazeError("a target needs a whole picture, which shows where the face is")
+        return face, geometry.vector_to_angles(face.to_crop @ vector)
 
     def _whole(self, image: np.ndarray) -> np.ndarray:
         assert self.model

@@ -11,9 +11,11 @@ import safetensors.numpy
 
 from gazejax import geometry
 from gazejax.errors import extra
+from gazejax.faces import crops
+from gazejax.inference import model_file
 from gazejax.inference.model import Model
 from gazejax.media import outputs
-from gazejax.models import kernels, pretrained
+from gazejax.models import arrays, kernels, pretrained
 
 
 def _gaze_function(model: Model) -> Callable[[jax.Array], jax.Array]:
@@ -44,6 +46,7 @@ def _onnx(model: Model) -> bytes:
         "gaze": "pitch, yaw; radians",
         "crop": json.dumps(model.fitted.crop.to_json()),
     }
+    about["cutting"] = json.dumps(crops.described(model.fitted.crop, model.size))
     onnx.helper.set_model_props(graph, about)
     return graph.SerializeToString()
 
@@ -59,10 +62,17 @@ def _safetensors(model: Model) -> bytes:
     about: dict[str, object] = {"size": model.encoder.part_size, "mean": spec.mean, "std": spec.std}
     about["mirrored"] = spec.mirrored
     metadata = {"format": "pt"} | {name: json.dumps(value) for name, value in about.items()}
-    return safetensors.numpy.save(pretrained.timm_tensors(model.encoder), metadata)
+    return safetensors.numpy.save(
+        pretrained.timm_tensors(arrays.bind(model.encoder, model.values)), metadata
+    )
 
 
-FORMATS = {".onnx": _onnx, ".stablehlo": _stablehlo, ".safetensors": _safetensors}
+FORMATS = {
+    model_file.SUFFIX: Model.to_bytes,
+    ".onnx": _onnx,
+    ".stablehlo": _stablehlo,
+    ".safetensors": _safetensors,
+}
 
 
 def write(model: Model, output: Path) -> int:

@@ -2,7 +2,10 @@
 
 import copy
 import functools
+import os
+import warnings
 from collections.abc import Callable
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +14,8 @@ from numpy.typing import ArrayLike
 
 from gazejax.data import views
 from gazejax.errors import GazeError
-from gazejax.media import images
+from gazejax.inference import model_file
+from gazejax.media import images, outputs
 from gazejax.models.arrays import Arrays
 from gazejax.readout import fitted
 from gazejax.readout.calibration import Calibration
@@ -46,6 +50,32 @@ class Model:
         embedder = Embedder(run.config.model, run.face_size, run.crop.grey)
         head = functools.partial(fitted.load, run, data_dir)
         return cls(embedder, checkpoints.encoder_arrays(run), head, run)
+
+    @classmethod
+    def of_file(cls, path: Path) -> "Model":
+        embedder, values, stored = model_file.read(path)
+
+        def head() -> fitted.Fitted:
+            if stored is None:
+                raise GazeError(f"{path} was saved with no gaze head, so it can only embed.")
+            return stored
+
+        return cls(embedder, values, head)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the one file that `gazejax.load` reads. A personal calibration is not in it."""
+        output = outputs.checked(os.fspath(path), model_file.SUFFIX)
+        outputs.write(output, self.to_bytes())
+
+    def to_bytes(self) -> bytes:
+        try:
+            head = self.fitted
+        except GazeError as error:
+            if self.run and (self.run.supervised or (self.run.path / fitted.FILE).exists()):
+                raise
+            warnings.warn(f"The file has no gaze head, and can only embed. {error}", stacklevel=3)
+            head = None
+        return model_file.to_bytes(self.embedder, jax.device_get(self.values), head)
 
     @functools.cached_property
     def fitted(self) -> fitted.Fitted:

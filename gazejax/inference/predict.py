@@ -34,6 +34,8 @@ _FIELDS = {
     "origin": (("origin_x_mm", "origin_y_mm", "origin_z_mm"), 1, 1),
     "openness": (("left_open_mm", "right_open_mm"), 1, 1),
     "confidence": (("confidence",), 1, 3),
+    "screen_mm": (("screen_x_mm", "screen_y_mm"), 1, 1),
+    "screen_px": (("screen_x_px", "screen_y_px"), 1, 0),
 }
 _NUMBERS = [column for columns, _, _ in _FIELDS.values() for column in columns]
 # The gaze and the box come first, and what tells of their quality last.

@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from gazejax.inference import geometric
+from gazejax.faces import geometric
 from gazejax.media.crop_kinds import Crop, Range
 
 # How far past its training a model still holds, in pitch and yaw. The mesh reads a turned head as

@@ -10,8 +10,6 @@ from gazejax.faces.landmarks import Finder
 from gazejax.inference.estimator import Estimator, Gaze, Pending
 from gazejax.inference.smoothing import Smoother
 
-# Eyes that are open by less than this share of their person's usual are in a blink.
-BLINK_BELOW = 0.62
 # A batch is sent to the model at this many faces or frames, or this many bytes of pictures.
 _BATCH, _MOST_BYTES = 16, 200_000_000
 
@@ -68,7 +66,7 @@ class Stream:
             gaze.number, earlier = number, self._histories[number].openness
             if gaze.status == reading.OK and self._follower:
                 earlier.append(float(gaze.openness.max()))
-                if earlier[-1] < BLINK_BELOW * np.median(earlier):
+                if earlier[-1] < reading.BLINK_BELOW * np.median(earlier):
                     gaze.status = reading.EYES_CLOSED
         for number in self._histories.keys() - self._numbering.people.keys() - {0}:
             del self._histories[number]

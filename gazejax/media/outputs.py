@@ -21,10 +21,12 @@ _MARKS = {
     ".onnx": rb"\A.{1,8}gazejax",
     ".stablehlo": rb"StableHLO.*\x00gaze\x00+\Z",
     ".safetensors": rb'"mirrored":|"size":"\[',
-    ".csv": rb"\Afile,frame,time_s,face,status,",
+    ".gazejax": rb'"gazejax_format":',
+    ".csv": rb"\A(file,frame,time_s,face,status|row,column,error_deg),",
+    ".tex": rb"\A% gazejax sweep",
     ".txt": rb"\A(-?\d\.\d{6},-?\d\.\d{6}\n)+",
 }
-_LOOKED_AT = 2**16
+_LOOKED_AT = 2**20
 
 
 def is_own(path: Path) -> bool:

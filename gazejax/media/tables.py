@@ -64,23 +64,24 @@ def _column_name(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text.lower().replace("°", " deg")).strip("_")
 
 
-def read_table(path: Path, key: str) -> tuple[list[str], list[Row]]:
+def read_table(path: Path, key: str, alias: str = "") -> tuple[list[str], list[Row]]:
     """The columns and rows of a workbook, or of UTF-8 text.
 
-    A header is a line with the column `key`. A later one, as where a table was pasted under
-    another, names the rows below it.
+    A header is a line with the column `key`, which may be called `alias`. A later one, as where a
+    table was pasted under another, names the rows below it.
     """
     if path.stat().st_size > MAX_BYTES:
         raise GazeError(f"{path} is above the limit of {MAX_BYTES:,} bytes for a table.")
     is_workbook = path.suffix.lower() == ".xlsx"
     columns: dict[str, None] = {}
     rows = []
-    for sheet in _sheets(path) if is_workbook else [_text_lines(path, key)]:
+    for sheet in _sheets(path) if is_workbook else [_text_lines(path, key, alias)]:
         header: list[str] = []
         for where, cells in _limited(sheet, path):
-            # Only a cell that holds the key's letters can be it, and this is quicker than naming.
-            if any(key in cell.lower() and _column_name(cell) == key for cell in cells):
-                header = list(map(_column_name, cells))
+            # A row that names a file is data, even if another of its cells says "image".
+            own = cells[header.index(key) :][:1] if header else []
+            if not any("." in cell for cell in own) and (names := _header(cells, key, alias)):
+                header = names
                 if repeated := {name for name in header if name and header.count(name) > 1}:
                     raise GazeError(f"{path} has the column {min(repeated)} twice.")
                 columns |= dict.fromkeys(header)
@@ -93,6 +94,13 @@ def read_table(path: Path, key: str) -> tuple[list[str], list[Row]]:
     return list(columns), rows
 
 
+def _header(cells: list[str], key: str, alias: str) -> list[str] | None:
+    names = list(map(_column_name, cells))
+    if alias and key not in names:
+        names = [key if name == alias else name for name in names]
+    return names if key in names else None
+
+
 def _limited(lines: Iterable[Line], path: Path) -> Iterator[Line]:
     for number, line in enumerate(lines):
         if number == MAX_LINES:
@@ -100,7 +108,7 @@ def _limited(lines: Iterable[Line], path: Path) -> Iterator[Line]:
         yield line
 
 
-def _text_lines(path: Path, key: str) -> Iterator[Line]:
+def _text_lines(path: Path, key: str, alias: str) -> Iterator[Line]:
     def lines() -> Iterator[str]:
         with path.open(encoding="utf-8-sig") as file:
             while line := file.readline(MAX_LINE_LENGTH):
@@ -109,7 +117,7 @@ def _text_lines(path: Path, key: str) -> Iterator[Line]:
                 yield line
 
     try:
-        separator = _separator(itertools.islice(lines(), _TITLE_LINES), key, path)
+        separator = _separator(itertools.islice(lines(), _TITLE_LINES), key, alias, path)
         reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True)
         for cells in reader:
             yield f"{path.name} line {reader.line_num}", [cell.strip() for cell in cells]
@@ -119,11 +127,11 @@ def _text_lines(path: Path, key: str) -> Iterator[Line]:
         raise GazeError(f"{path} is not a table that can be read: {error}.") from error
 
 
-def _separator(lines: Iterable[str], key: str, path: Path) -> str:
+def _separator(lines: Iterable[str], key: str, alias: str, path: Path) -> str:
     for line in lines:
         for separator in ",;\t|":
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            if key in map(_column_name, cells):
+            if _header(cells, key, alias):
                 return separator
     raise GazeError(
         f"{path} has no header with the column {key!r} in its first {_TITLE_LINES} lines. "

@@ -13,7 +13,7 @@ from flax import nnx
 from jax.typing import DTypeLike
 
 from gazejax.errors import one_of
-from gazejax.models import cpu_kernels, pooling
+from gazejax.models import cpu_kernels, gpu_kernels, pooling
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +32,12 @@ class Hardware:
         return cls(
             device.platform, fused, (device.memory_stats() or {}).get("bytes_limit", math.inf)
         )
+
+    @property
+    def compiler_options(self) -> dict[str, Any]:
+        # cuBLAS adds a bias and a residual in its product. Merged products need cutting up.
+        cublas = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_dot_merger_threshold_mb": 0}
+        return cublas if self.platform == "gpu" else {}
 
 
 # Only standard operations, for a program that will run elsewhere.
@@ -79,6 +85,45 @@ def max_pool(x: jax.Array) -> jax.Array:
     if hardware().platform in ("cpu", "gpu"):
         return pooling.max_pool(x)
     return nnx.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))
+
+
+def conv_norm(
+    conv: nnx.Conv, norm: Any, x: jax.Array, *, relu: bool, shortcut: jax.Array | None = None
+) -> jax.Array:
+    """norm(conv(x)) + shortcut, then a ReLU if asked for. `norm` is an `nnx.BatchNorm`."""
+    if hardware().platform != "gpu" or norm.use_running_average:
+        y = norm(conv(x)) if shortcut is None else norm(conv(x)) + shortcut
+        return nnx.relu(y) if relu else y
+    scale, bias, (size, _, inputs, outputs) = norm.scale[...], norm.bias[...], conv.kernel.shape
+    if size == conv.strides == 1 and outputs >= 4 * inputs:
+        y, moments = gpu_kernels.widening_conv_norm(
+            x.reshape(-1, inputs), conv.kernel[0, 0], scale, bias, norm.epsilon
+        )
+        y = y if shortcut is None else y + shortcut.reshape(y.shape)
+        y = (gpu_kernels.relu(y) if relu else y).reshape(*x.shape[:3], outputs)
+    else:
+        y, moments = gpu_kernels.batch_norm(conv(x), scale, bias, shortcut, relu, norm.epsilon)
+    _remember(norm, *moments)
+    return y
+
+
+def batch_norm_then_pool(norm: nnx.BatchNorm, x: jax.Array) -> jax.Array:
+    """max_pool(relu(norm(x))). Pooling first leaves the later steps a quarter of the pixels."""
+    if hardware().platform != "gpu" or norm.use_running_average:
+        return nnx.relu(max_pool(norm(x)))
+    assert norm.scale is not None and norm.bias is not None
+    mean, variance = gpu_kernels.moments(x)
+    _remember(norm, mean, variance)
+    # Under a negative scale, the least input becomes the greatest output.
+    sign = jnp.where(norm.scale[...] < 0, -1, 1).astype(x.dtype)
+    pooled = sign * max_pool(sign * x)
+    y = (pooled - mean) * jax.lax.rsqrt(variance + norm.epsilon) * norm.scale[...] + norm.bias[...]
+    return nnx.relu(y).astype(x.dtype)
+
+
+def _remember(norm: nnx.BatchNorm, mean: jax.Array, variance: jax.Array) -> None:
+    for running, value in ((norm.mean, mean), (norm.var, variance)):
+        running[...] += (1 - norm.momentum) * (jax.lax.stop_gradient(value) - running[...])
 
 
 def _fuses_attention(dtype: DTypeLike) -> bool:

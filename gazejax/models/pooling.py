@@ -30,6 +30,8 @@ def _max_pool_forward(x: jax.Array) -> tuple[jax.Array, tuple[jax.Array, ...]]:
     winner = jnp.zeros(y.shape, jnp.int8)
     for index, tap in reversed(list(enumerate(taps(x, 3, 2, -np.inf)))):
         winner = jnp.where(tap == y, index, winner)
+    # Or XLA would read x again, in the backward pass, to find the winners.
+    y, winner = jax.lax.optimization_barrier((y, winner))
     return y, (winner, x[..., :0])
 
 

@@ -26,8 +26,8 @@ class ConvNorm(nnx.Module):
         self.conv = layers.conv(inputs, outputs, rngs, size=size, stride=stride)
         self.bn = layers.batch_norm(outputs, dtype, rngs)
 
-    def __call__(self, x: jax.Array) -> jax.Array:
-        return self.bn(self.conv(x))
+    def __call__(self, x: jax.Array, *, relu: bool, shortcut: jax.Array | None = None) -> jax.Array:
+        return kernels.conv_norm(self.conv, self.bn, x, relu=relu, shortcut=shortcut)
 
     def fix(self) -> None:
         """Makes the weights and statistics constants, so a step takes no gradient for them."""
@@ -70,10 +70,10 @@ class Block(nnx.Module):
         )
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = self.units[0](x)
-        for unit in self.units[1:]:
-            y = unit(nnx.relu(y))
-        return nnx.relu(y + (x if self.downsample is None else self.downsample(x)))
+        shortcut = x if self.downsample is None else self.downsample(x, relu=False)
+        for unit in self.units[:-1]:
+            x = unit(x, relu=True)
+        return self.units[-1](x, relu=True, shortcut=shortcut)
 
 
 class ResNet(nnx.Module):
@@ -104,8 +104,7 @@ class ResNet(nnx.Module):
         pixels = x.size // 3 if isinstance(x.size, int) else 0
         recompute = kernels.exceeds_memory(pixels * self.saved_values * x.dtype.itemsize)
         apply_block = nnx.remat(Block.__call__) if recompute else Block.__call__
-        # Pooling commutes with the ReLU, which then has a quarter of the pixels.
-        x = nnx.relu(kernels.max_pool(self.stem(x)))
+        x = kernels.batch_norm_then_pool(self.stem.bn, self.stem.conv(x))
         for blocks in self.stages:
             for block in blocks:
                 x = apply_block(block, x)

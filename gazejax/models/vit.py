@@ -2,13 +2,15 @@
 
 import dataclasses
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
 from jax.typing import DTypeLike
 
-from gazejax.models import kernels, layers
+from gazejax.models import gpu_kernels, kernels, layers
 
 token_init = nnx.initializers.normal(0.02)
 
@@ -44,7 +46,7 @@ def from_patches(patches: jax.Array, size: tuple[int, ...], patch: int) -> jax.A
     return images.reshape(len(patches), rows * patch, columns * patch, -1)[:, : size[0], : size[1]]
 
 
-def _layer_norm(width: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nnx.LayerNorm:
+def _layer_norm(width: int, dtype: DTypeLike, rngs: nnx.Rngs) -> Any:
     return nnx.LayerNorm(width, epsilon=1e-6, dtype=dtype, rngs=rngs)
 
 
@@ -66,20 +68,56 @@ class Block(nnx.Module):
         self.ls1 = nnx.Param(jnp.ones(width)) if shape.layer_scale else None
         self.ls2 = nnx.Param(jnp.ones(width)) if shape.layer_scale else None
 
-    def __call__(self, x: jax.Array, length: int, kept: int | None = None) -> jax.Array:
-        """(N, tokens, width), of which the first `length` are not padding.
+    def __call__(
+        self, x: jax.Array, tokens: int, length: int, kept: int | None = None
+    ) -> jax.Array:
+        """(N * tokens, width). Of each picture's `tokens`, the first `length` are not padding.
 
-        Only the first `kept` tokens are computed, though they attend to all.
+        Only the first `kept` are computed, though they attend to all.
         """
-        query, key, value = (
-            part.reshape(*x.shape[:2], self.heads, -1)
-            for part in jnp.split(self.qkv(self.norm1(x)), 3, -1)
-        )
-        x, attended = x[:, :kept], kernels.attention(query[:, :kept], key, value, length)
-        x = x + _scaled(self.proj(attended.reshape(x.shape)), self.ls1)
+        width = x.shape[1]
+
+        def attend(x: jax.Array, *parts: jax.Array) -> tuple[jax.Array, jax.Array]:
+            query, key, value = (
+                p.reshape(-1, tokens, self.heads, width // self.heads) for p in parts
+            )
+            attended = kernels.attention(query[:, :kept], key, value, length)
+            x = x.reshape(-1, tokens, width)[:, :kept].reshape(-1, width)
+            return x, attended.reshape(x.shape)
+
+        if kernels.hardware().platform == "gpu":
+            return self._with_folded_weights(x, attend)
+        x, attended = attend(x, *jnp.split(self.qkv(self.norm1(x)), 3, -1))
+        x = x + _scaled(self.proj(attended), self.ls1)
         # The exact GELU, which the imported weights were trained with.
         hidden = jax.nn.gelu(self.fc1(self.norm2(x)), approximate=False)
         return x + _scaled(self.fc2(hidden), self.ls2)
+
+    def _with_folded_weights(self, x: jax.Array, attend: Callable[..., Any]) -> jax.Array:
+        """The same function, with every gain and offset that can be moved into the weights, which
+        are far smaller than x. Each would cost a GPU a pass over memory for its gradient."""
+        dtype, epsilon = x.dtype, self.norm1.epsilon
+
+        def folded(linear: Any, before: Any = None, offset: Any = 0, after: Any = None) -> Any:
+            """The weights and bias of after * linear(before * x + offset)."""
+            kernel = linear.kernel[...]
+            bias = linear.bias[...] + (kernel.T * offset).sum(1)
+            kernel = _scaled(kernel.T, before).T
+            return _scaled(kernel, after).astype(dtype), _scaled(bias, after).astype(dtype)
+
+        kernel, bias = folded(self.qkv, self.norm1.scale, self.norm1.bias[...])
+        # The softmax cancels the keys' bias, and its weights sum to 1, so the values' can follow.
+        query_bias, _, value_bias = jnp.split(bias, 3)
+        x, parts = gpu_kernels.norm_products(
+            x, jnp.split(kernel, 3, 1), [query_bias, None, None], epsilon
+        )
+        x, attended = attend(x, *parts)
+        kernel, bias = folded(self.proj, offset=value_bias, after=self.ls1)
+        x = x + (attended @ kernel + bias)
+        kernel, bias = folded(self.fc1, self.norm2.scale, self.norm2.bias[...])
+        x, (hidden,) = gpu_kernels.norm_products(x, [kernel], [bias], epsilon)
+        kernel, bias = folded(self.fc2, after=self.ls2)
+        return x + (gpu_kernels.gelu(hidden) @ kernel + bias)
 
 
 class Transformer(nnx.Module):
@@ -92,13 +130,16 @@ class Transformer(nnx.Module):
 
     def __call__(self, tokens: jax.Array, kept: int | None = None) -> jax.Array:
         """All the tokens, or the first `kept`."""
-        length = tokens.shape[1]
-        x = tokens.astype(self.dtype)
-        if padding := kernels.padded_length(length, self.dtype) - length:
-            x = jnp.pad(x, ((0, 0), (0, padding), (0, 0)))
+        count, length, width = tokens.shape
+        x, padded = tokens.astype(self.dtype), kernels.padded_length(length, self.dtype)
+        if padded > length:
+            x = jnp.pad(x, ((0, 0), (0, padded - length), (0, 0)))
+        # As one matrix, the stream has no axes that a compiler could transpose between kernels.
+        x = x.reshape(-1, width)
         for block in self.blocks[:-1]:
-            x = block(x, length)
-        return self.norm(self.blocks[-1](x, length, kept))[:, :length]
+            x = block(x, padded, length)
+        x = self.norm(self.blocks[-1](x, padded, length, kept))
+        return x.reshape(count, kept or padded, width)[:, :length]
 
 
 class ViT(nnx.Module):

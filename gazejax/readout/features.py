@@ -46,20 +46,26 @@ class Cache:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """(rows, D). Every process of a job must call this, since all of them embed."""
         run = self._run
-        digest = hashlib.sha256(self._loader.dataset.digest.encode() + rows.tobytes())
-        digest.update(b"grey" if run.crop.grey else b"")
-        name = f"features/{run.checkpoints.identity()}-{digest.hexdigest()[:16]}.npy"
-        stored = None
-        with contextlib.suppress(OSError):
-            stored = _unpacked((run.path / name).read_bytes())
-        # Embedding takes every process, so they must agree on whether to.
-        if all(cluster.gather(stored is not None)) and stored is not None:
-            return stored
-        features = self._embed(rows)
-        if cluster.is_lead():
-            with contextlib.suppress(OSError):  # A read-only directory does without a cache.
-                run.workdir.write_bytes(name, _packed(features))
-        return features
+        kind = run.checkpoints.identity() + ("-grey" if run.crop.grey else "")
+        return remembered(run, kind, self._loader.dataset, rows, lambda: self._embed(rows))
+
+
+def remembered(
+    run: Run, kind: str, dataset: Dataset, rows: np.ndarray, compute: Callable[[], np.ndarray]
+) -> np.ndarray:
+    """An array for these rows, computed once. Every process of a job must call this."""
+    digest = hashlib.sha256(dataset.digest.encode() + rows.tobytes()).hexdigest()
+    name, stored = f"features/{kind}-{digest[:16]}.npy", None
+    with contextlib.suppress(OSError):
+        stored = _unpacked((run.path / name).read_bytes())
+    # Computing may take every process, so they must agree on whether to.
+    if all(cluster.gather(stored is not None)) and stored is not None:
+        return stored
+    computed = compute()
+    if cluster.is_lead():
+        with contextlib.suppress(OSError):  # A read-only directory does without a cache.
+            run.workdir.write_bytes(name, _packed(computed))
+    return computed
 
 
 def _packed(features: np.ndarray) -> bytes:

@@ -1,4 +1,4 @@
-"""The one head that a run predicts with: its own, or else a ridge fitted on its labels."""
+"""The one head that a run predicts with: its own, or one fitted on its features."""
 
 import contextlib
 import dataclasses
@@ -12,10 +12,12 @@ from gazejax.data import splits
 from gazejax.data.dataset import Dataset
 from gazejax.data.record import data_root
 from gazejax.errors import GazeError
+from gazejax.faces.screen import Screen
 from gazejax.media import crop_kinds, stored
 from gazejax.parallel import cluster
-from gazejax.readout import features, heads
+from gazejax.readout import features, heads, teacher
 from gazejax.readout.shots import Shots
+from gazejax.readout.teacher import Teacher
 from gazejax.runs import exposure
 from gazejax.runs.run import Run
 
@@ -30,13 +32,75 @@ _REFIT = "Fit one on labelled records with `gazejax fit --workdir=W [--dataset=N
 class Fitted:
     """`crop` says how the faces that it was fitted on were cut.
 
-    `records` holds the name, folder and digest of the records whose labels those were.
+    `records` holds the name, folder and digest of the records that it came from. `readings` counts
+    the geometric estimator's readings that taught it. `screen` is where its labels' targets were.
     """
 
     head: heads.Heads
     crop: crop_kinds.Crop
     labels: int
     records: dict[str, str] = dataclasses.field(default_factory=dict)
+    readings: int = 0
+    screen: Screen | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        about = {"crop": self.crop.to_json(), "labels": self.labels, "readings": self.readings}
+        screen = self.screen and self.screen.to_json()
+        values = {"weights": self.head.weights.tolist(), "bias": self.head.bias.tolist()}
+        return about | {"screen": screen, "records": self.records} | values
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Fitted":
+        head = heads.Heads(np.array(fields["weights"], float), np.array(fields["bias"], float))
+        _, _, outputs = head.weights.shape
+        if outputs not in (2, 3) or head.bias.size != outputs:
+            raise ValueError("its weights and bias do not fit each other")
+        return cls(
+            head,
+            crop_kinds.from_json(fields["crop"]),
+            fields["labels"],
+            fields.get("records", {}),
+            fields.get("readings", 0),
+            Screen.from_json(fields.get("screen")),
+        )
+
+    @property
+    def source(self) -> str:
+        """What it was fitted on, in words."""
+        readings = f"the geometric estimator's readings of {self.readings} images"
+        if not self.labels:
+            return f"no labels, but {readings}"
+        return f"{self.labels} labels" + (f", and {readings}" if self.readings else "")
+
+
+def screen_of(dataset: Dataset) -> Screen | None:
+    """Where the records' targets were, with the focal length that their angles assume."""
+    if not (screen := Screen.from_json(dataset.metadata.get("screen"))):
+        return None
+    return dataclasses.replace(screen, focal_share=float(np.median(dataset.index["focal_share"])))
+
+
+def teacher_for(run: Run, dataset: Dataset, rows: np.ndarray, labels: int) -> Teacher | None:
+    """The geometric teacher, if the labels are few and it can read these faces."""
+    if labels >= teacher.ENOUGH_LABELS or (
+        labels >= 2 and not len(teacher.readable(dataset, rows))
+    ):
+        return None
+    try:
+        return Teacher(run, dataset, rows)
+    except GazeError as error:
+        if labels < 2:
+            raise
+        print(f"Fitting on the labels alone. {error}", file=sys.stderr)
+        return None
+
+
+def fit_on(run: Run, z: np.ndarray, gaze: np.ndarray, taught: Teacher | None) -> heads.Heads:
+    """One head, from (N, D) features and their (N, 2) labels."""
+    if taught:
+        return taught.corrected(z[None], gaze[None])
+    odd = symmetry.is_odd(z.shape[1]) if run.mirrored else None
+    return heads.fit_gaze(Shots.of(z[None], gaze[None]), "ridge", odd)
 
 
 def training_side(run: Run, name: str | None, data_dir: str | None) -> tuple[Dataset, np.ndarray]:
@@ -53,14 +117,21 @@ def training_side(run: Run, name: str | None, data_dir: str | None) -> tuple[Dat
 
 
 def fit(run: Run, name: str | None = None, data_dir: str | None = None) -> Fitted:
-    """Fits a ridge on the labels of the run's training subjects, or of another dataset."""
+    """Fits a head on the run's training subjects, or on another dataset."""
     dataset, rows = training_side(run, name, data_dir)
-    loader = features.loader_for(run, dataset, "gaze")
-    rows = loader.usable(rows)
-    rows = rows[splits.draw_shots(len(rows), max(min(len(rows), MOST_LABELS), 2), 0)[0]]
-    embedded = features.Labelled(run, loader)(rows)
-    odd = symmetry.is_odd(embedded.shape[1]) if run.mirrored else None
-    head = heads.fit_gaze(Shots.of(embedded[None], dataset.index["gaze"][rows][None]), "ridge", odd)
+    rows = features.loader_for(run, dataset).usable(rows)
+    labelled = rows[dataset.index["has_gaze"][rows]]
+    if len(labelled) >= 2:
+        labelled = labelled[splits.draw_shots(len(labelled), min(len(labelled), MOST_LABELS), 0)[0]]
+    taught, gaze = teacher_for(run, dataset, rows, len(labelled)), dataset.index["gaze"][labelled]
+    if taught and not len(labelled):
+        head = taught.head
+    else:
+        z = features.Labelled(run, features.loader_for(run, dataset, "gaze"))(labelled)
+        head = fit_on(run, z, gaze, taught)
+    crop = dataset.crop_of(rows if taught else labelled)
+    if taught:
+        crop = dataclasses.replace(crop, gaze_range=crop_kinds.range_of(np.r_[taught.gaze, gaze]))
     folder = str(data_root(data_dir or run.data_dir))
     records = {
         "dataset": dataset.name,
@@ -69,36 +140,27 @@ def fit(run: Run, name: str | None = None, data_dir: str | None = None) -> Fitte
         "digest": dataset.digest,
         "source": dataset.metadata.get("source", ""),
     }
-    crop = dataset.crop_of(rows)
     crop = dataclasses.replace(crop, grey=crop.grey or run.crop.grey)
-    return Fitted(head, crop, len(rows), records)
+    return Fitted(
+        head, crop, len(labelled), records, taught.count if taught else 0, screen_of(dataset)
+    )
 
 
 def save(run: Run, fitted: Fitted) -> None:
     if run.supervised:
         raise GazeError(f"{run.path} trained its own head, and predicts with that.")
-    about: dict[str, Any] = {
-        "checkpoint": run.checkpoints.identity(),
-        "crop": fitted.crop.to_json(),
-    }
-    about |= {"labels": fitted.labels, "records": fitted.records}
-    values = {name: value.tolist() for name, value in dataclasses.asdict(fitted.head).items()}
     if cluster.is_lead():
-        run.workdir.write_json(FILE, about | values)
+        run.workdir.write_json(FILE, {"checkpoint": run.checkpoints.identity()} | fitted.to_json())
 
 
 def _read(run: Run) -> tuple[str, Fitted]:
     """The saved head, after the checkpoint that it belongs to."""
     about = run.workdir.read_json(FILE, _FIELDS, _REFIT)
     with stored.interpreting(run.path / FILE, _REFIT):
-        crop = crop_kinds.from_json({"size": run.crop.size} | about["crop"])
-        head = heads.Heads(np.array(about["weights"], float), np.array(about["bias"], float))
-        (_, width, outputs), bias = head.weights.shape, head.bias.reshape(1, 1, -1)
-        if outputs not in (2, 3) or bias.size != outputs:
-            raise ValueError("its weights and bias do not fit each other")
-        if run.config.model.features not in (0, width):
+        fitted = Fitted.from_json(about | {"crop": {"size": run.crop.size} | about["crop"]})
+        if run.config.model.features not in (0, fitted.head.weights.shape[1]):
             raise ValueError("its weights do not fit the run's features")
-    return about["checkpoint"], Fitted(head, crop, about["labels"], about.get("records", {}))
+    return about["checkpoint"], fitted
 
 
 def _is_stale(run: Run, fitted: Fitted, data_dir: str | None) -> bool:
@@ -143,9 +205,13 @@ def current(run: Run, data_dir: str | None = None) -> tuple[Fitted, bool]:
     return refitted, True
 
 
-def bring_up_to_date(run: Run, has_labels: bool) -> None:
-    """At the end of training. A head that cannot be fitted again stays as it is."""
-    if not (has_labels or (run.path / FILE).exists()):
+def bring_up_to_date(run: Run, dataset: Dataset, rows: np.ndarray) -> None:
+    """At the end of training on these rows. A head that cannot be fitted again stays as it is.
+
+    Every process of a job must call this.
+    """
+    can_fit = dataset.index["has_gaze"][rows].sum() >= 2 or len(teacher.readable(dataset, rows))
+    if not (can_fit or (run.path / FILE).exists()):
         return
     try:
         fitted, is_new = current(run)
@@ -155,6 +221,9 @@ def bring_up_to_date(run: Run, has_labels: bool) -> None:
     cluster.barrier()  # Every process has read the old head before the lead replaces it.
     if is_new:
         save(run, fitted)
+    cluster.barrier()
+    if fitted.readings:
+        print(f"The head is fitted on {fitted.source}.")
 
 
 def own(run: Run) -> Fitted:
@@ -164,7 +233,12 @@ def own(run: Run) -> Fitted:
     from gazejax.runs import checkpoints  # Slow to import, and a probe does without it.
 
     method: Any = checkpoints.load_method(run)
-    return Fitted(heads.Heads(*method.affine_head()), run.crop, run.train_images)
+    return Fitted(
+        heads.Heads(*method.affine_head()),
+        run.crop,
+        run.train_images,
+        screen=Screen.from_json(run.screen),
+    )
 
 
 def load(run: Run, data_dir: str | None = None) -> Fitted:

@@ -11,7 +11,7 @@ from gazejax.data import record
 from gazejax.errors import GazeError
 from gazejax.evaluation import analysis, scoring
 from gazejax.evaluation.probe import Probe
-from gazejax.evaluation.protocol import Evaluation, Target
+from gazejax.evaluation.protocol import Evaluation, people_in
 from gazejax.runs.run import Run
 
 SHOTS = (10, 25, 50, 100, 200, 400)
@@ -27,6 +27,7 @@ class Section:
     name: str
     analysis: dict[str, Any]
     problem: str = ""
+    people: str = ""
     by_shots: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     pictures: dict[str, str] = dataclasses.field(default_factory=dict)
     examples: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)
@@ -44,31 +45,37 @@ def gather(run: Run, name: str, data_dir: str | None, faces: bool) -> Section:
         order = dict.fromkeys([*filter(files.__contains__, _PICTURE_ORDER), *sorted(files)])
         section.pictures = {stem: data_url(files[stem].read_bytes(), "png") for stem in order}
     try:
-        evaluation, probe = Evaluation(run, Target(data_dir=data_dir)), Probe.of(run.config)
-        pool = len(evaluation.loader.usable(evaluation.split.train))
-        probe = dataclasses.replace(probe, shots=min(probe.shots, pool))
-        result, predictions = scoring.score(evaluation, probe)
+        probe = Probe.of(run.config)
+        evaluation, result, predictions = scoring.best_available(run, probe, data_dir)
     except GazeError as error:
         section.problem = str(error)
         return section
-    section.analysis, section.by_shots = analysis.analyze(evaluation, result, predictions), [result]
-    if not run.supervised:
-        counts = [shots for shots in SHOTS if shots <= pool] or [pool]
-        section.by_shots = [
-            result if shots == probe.shots else dataclasses.replace(probe, shots=shots)(evaluation)
-            for shots in counts
-        ]
+    section.analysis = analysis.analyze(evaluation, result, predictions)
+    section.people = people_in(result)
+    if evaluation.is_unseen:
+        section.by_shots = [result] if run.supervised else _by_shots(evaluation, probe, result)
     if faces:
         errors = geometry.angular_error(
             predictions[0], evaluation.dataset.index["gaze"][evaluation.test]
         )
         ranked = errors.argsort()
-        for title, chosen in (("Best", ranked[:EXAMPLES]), ("Worst", ranked[::-1][:EXAMPLES])):
+        count = min(EXAMPLES, max(len(ranked) // 2, 1))
+        for title, chosen in (("Best", ranked[:count]), ("Worst", ranked[::-1][:count])):
             section.examples[title] = [
                 _example(evaluation, evaluation.test[i], predictions[0, i]) | {"error": errors[i]}
                 for i in chosen
             ]
     return section
+
+
+def _by_shots(evaluation: Evaluation, probe: Probe, known: dict[str, Any]) -> list[dict[str, Any]]:
+    """The probe's result at each of SHOTS that the labels allow. One of them may be `known`."""
+    labels = evaluation.dataset.index["has_gaze"][evaluation.split.train].sum()
+    return [
+        known if shots == probe.shots else dataclasses.replace(probe, shots=shots)(evaluation)
+        for shots in SHOTS
+        if shots <= labels
+    ]
 
 
 def _example(evaluation: Evaluation, row: int, predicted: np.ndarray) -> dict[str, Any]:

@@ -80,7 +80,7 @@ class Writer:
         checksums = {name: _checksum(part) for name, part in (whole or {}).items()}
         metadata: Any = {"seen_subjects": self._seen_subjects, "checksums": checksums}
         # The next step reuses these buffers, of which a CPU's save would hold mere views.
-        parts = jax.device_put(parts, may_alias=False)
+        parts = jax.tree.map(lambda x: jax.device_put(x, x.sharding, may_alias=False), parts)
         with _as_os_error():
             self._checkpointer.wait()
             self._checkpointer.save_checkpointables_async(

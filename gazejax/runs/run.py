@@ -1,6 +1,7 @@
 """A run's config, records and people: all that training and evaluation share."""
 
 import dataclasses
+from typing import Any
 
 from etils import epath
 from ml_collections import ConfigDict
@@ -53,6 +54,8 @@ class Run:
     test_subjects: list[str] | None = None
     # Whether the features are half even and half odd.
     mirrored: bool = False
+    # The fields of the `Screen` that its records' targets were on.
+    screen: dict[str, Any] | None = None
     # The format that the run began in, which says whose defaults it was given.
     first_format: int = FORMAT_VERSION
 

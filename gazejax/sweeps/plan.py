@@ -24,6 +24,11 @@ class Training:
     fields: dict[str, Any] = dataclasses.field(default_factory=dict)
     init: "Training | None" = None
 
+    def seeded(self, seed: int) -> "Training":
+        """The same run, and any that it starts from, with this seed."""
+        init = self.init and self.init.seeded(seed)
+        return dataclasses.replace(self, fields=self.fields | {"seed": seed}, init=init)
+
     def on_everyone(self) -> "Training":
         """The same run with no test subjects, as the source for another dataset."""
         return dataclasses.replace(self, fields=self.fields | {"data.split": "none"})

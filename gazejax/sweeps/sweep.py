@@ -16,7 +16,7 @@ from gazejax.config.defaults import full_name
 from gazejax.data import record, splits
 from gazejax.errors import GazeError, one_of
 from gazejax.evaluation import scoring
-from gazejax.evaluation.protocol import Evaluation, Target
+from gazejax.evaluation.protocol import Evaluation, Target, interval_over_people
 from gazejax.runs import resume
 from gazejax.runs.run import Run
 from gazejax.runs.workdir import Workdir
@@ -41,7 +41,8 @@ class Job:
 
 
 class Sweep:
-    """`overrides` apply to every run, and `folds` narrows the folds that are averaged."""
+    """`overrides` apply to every run, `folds` narrows the folds that are averaged, and each run is
+    trained once for each of `seeds`."""
 
     def __init__(
         self,
@@ -50,13 +51,19 @@ class Sweep:
         data_dir: str | None = None,
         overrides: list[str] | None = None,
         folds: list[int] | None = None,
+        seeds: list[int] | None = None,
     ):
         self.table, self.root = one_of(table, TABLES, "The table"), Workdir(root).path
         self.data_dir = str(record.data_root(data_dir))
         self.overrides, self.folds = overrides or [], folds
         self.jobs: dict[epath.Path, Job] = {}
         self.notes: set[str] = set()
-        self.cells = [(cell, self._evaluations(cell)) for cell in TABLES[table]]
+        if seeds and "seed" in loading.overridden(self.overrides):
+            raise GazeError("Give only one of --seeds and --config.seed.")
+        each_seed: list[int | None] = list(dict.fromkeys(seeds)) if seeds else [None]
+        self.cells = [
+            (cell, [self._evaluations(cell, seed) for seed in each_seed]) for cell in TABLES[table]
+        ]
         if not self.jobs:
             raise GazeError(
                 f"Nothing of {table} can run with the records in {self.data_dir}. "
@@ -81,8 +88,8 @@ class Sweep:
             raise GazeError(f"{data.name} has none of the folds {self.folds}, only {present}.")
         return chosen
 
-    def _evaluations(self, cell: Cell) -> list[tuple[Job, Target]]:
-        run = cell.run
+    def _evaluations(self, cell: Cell, seed: int | None) -> list[tuple[Job, Target]]:
+        run = cell.run if seed is None else cell.run.seeded(seed)
         band_stands_in = (
             run.preset == "columbia" and not cell.target and not self._built("columbia")
         )
@@ -149,15 +156,29 @@ class Sweep:
 
     def results(self) -> list[dict[str, Any]]:
         cells = []
-        for cell, evaluations in self.cells:
-            folds = [_score(cell, job, target, self.data_dir) for job, target in evaluations]
-            scores = {
-                name: float(np.mean([fold[name] for fold in folds])) if folds else None
-                for name in ("error_deg", "error_std_deg")
-            }
+        for cell, by_seed in self.cells:
+            scores = [[_score(cell, *where, self.data_dir) for where in own] for own in by_seed]
             named = {"row": cell.row, "column": cell.column, "published_deg": cell.published}
-            cells.append(named | scores | {"folds": folds})
+            cells.append(named | _pooled(scores))
         return cells
+
+
+def _pooled(by_seed: list[list[dict[str, Any]]]) -> dict[str, Any]:
+    """The mean of each seed's folds' results, with 95% intervals over people and over seeds."""
+    folds = [fold for own in by_seed for fold in own]
+    names = ("error_deg", "error_std_deg", "error_interval_deg", "seed_interval_deg")
+    if not folds:
+        return dict.fromkeys(names) | {"seeds": 0, "folds": []}
+    mean, spread = (float(np.mean([fold[name] for fold in folds])) for name in names[:2])
+    people, errors = map(
+        np.array, zip(*(p for f in folds for p in f["error_by_subject"].items()), strict=True)
+    )
+    # People count alike in their interval, which is then laid about the mean over images.
+    over_people = interval_over_people(errors - errors.mean() + mean, people)
+    means = np.array([np.mean([fold["error_deg"] for fold in own]) for own in by_seed])
+    over_seeds = interval_over_people(means, np.arange(len(means)))
+    pooled = dict(zip(names, (mean, spread, over_people, over_seeds), strict=True))
+    return pooled | {"seeds": len(by_seed), "folds": folds}
 
 
 def _run(arguments: list[str]) -> int:
@@ -169,19 +190,7 @@ def _score(cell: Cell, job: Job, target: Target, data_dir: str) -> dict[str, Any
     evaluation = Evaluation(
         Run.open(job.workdir.path), dataclasses.replace(target, data_dir=data_dir)
     )
-    return scoring.score(evaluation, cell.probe)[0]
-
-
-def markdown(cells: list[dict[str, Any]]) -> str:
-    """Errors in degrees, ours beside the published ones."""
-    rows, columns = (list(dict.fromkeys(cell[key] for cell in cells)) for key in ("row", "column"))
-    texts = {}
-    for cell in cells:
-        ours = "not built" if cell["error_deg"] is None else f"{cell['error_deg']:.2f}"
-        ours += f" ± {cell['error_std_deg']:.2f}" if cell["error_std_deg"] else ""
-        texts[cell["row"], cell["column"]] = [ours, str(cell["published_deg"] or "")]
-    lines = [["", *(title for column in columns for title in (column, "published"))]]
-    lines += [[row, *(t for c in columns for t in texts.get((row, c), ["", ""]))] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
+    # A supervised run with few labels has those of the first draw of its own seed.
+    return scoring.score(
+        evaluation, dataclasses.replace(cell.probe, seed=evaluation.run.config.seed)
+    )[0]

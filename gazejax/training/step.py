@@ -12,7 +12,7 @@ from ml_collections import ConfigDict
 
 from gazejax.data.views import Batch
 from gazejax.methods import base
-from gazejax.models import arrays
+from gazejax.models import arrays, kernels
 from gazejax.models.arrays import Arrays
 from gazejax.parallel.mesh import Devices
 from gazejax.training import optimizer, shares
@@ -76,6 +76,7 @@ class Trainer:
             in_shardings=(self.shardings, batch),
             out_shardings=(self.shardings, report),
             donate_argnums=0,
+            compiler_options=kernels.hardware().compiler_options,
         )
 
     @staticmethod
