@@ -13,11 +13,12 @@ import numpy as np
 import torch
 from flax import nnx
 from peer import methods
-from speed import CONFIGS
+from speed import PAPERS
 
 from data_builders.synthetic import render_record
 from gazejax.config import loading
 from gazejax.data import colour, transforms, views
+from gazejax.methods import base
 from gazejax.models import arrays, pretrained
 from gazejax.parallel.mesh import Devices
 from gazejax.training.step import Trainer
@@ -95,6 +96,30 @@ def differences(name):
     return abs(output.loss / loss - 1), distance(got, single), distance(single, double)
 
 
+def recipes_difference():
+    """Of the losses. The peer's clusters are its groups, and its alignment has faded in."""
+    config = loading.load("gazejax_resnet18", ["--config.steps=1", "--config.model.weights=none"])
+    method = base.create(config, (SIZE, SIZE), jax.random.key(0))
+    method.steps_taken[...] += 1
+    records = [render_record(number, SIZE) for number in range(config.batch_size)]
+    batch = {
+        "face": np.stack([record.face for record in records]),
+        "eye_corners": np.float32([record.eye_corners for record in records]),
+        "person": np.arange(config.batch_size) // config.method.group,
+    }
+    peer = methods.create(config.to_dict(), (SIZE, SIZE))
+    weights = for_peer(
+        method, jax.device_get(arrays.of(method, nnx.Param)) | arrays.of(method, nnx.Not(nnx.Param))
+    )
+    weights = {re.sub(r"^(en|de)coder\.", "", key): value for key, value in weights.items()}
+    for key, parameter in peer.named_parameters():
+        parameter.data.copy_(torch.tensor(np.array(weights[key])))
+    halves = method.halves(jax.random.key(1), views.to_float(batch["face"]))
+    images = channels_first(halves[:, 0], halves[:, 1]), channels_first(views.eyes(batch))
+    theirs = peer(*images, torch.tensor(batch["eye_corners"])).item()
+    return abs(nnx.jit(lambda model: model(batch, jax.random.key(1)).loss)(method) / theirs - 1)
+
+
 def distance(got, expected):
     return np.linalg.norm(got - expected) / np.linalg.norm(expected)
 
@@ -116,7 +141,9 @@ def rounded_corners():
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or CONFIGS:
+    print(f"gazejax_resnet18: the losses differ by {(apart := recipes_difference()):.1e}")
+    assert apart < TOLERANCE
+    for name in sys.argv[1:] or PAPERS:
         for kind, context in (("as it is", contextlib.nullcontext), ("softplus", rounded_corners)):
             with context():
                 loss, gradients, rounding = differences(name)

@@ -1,7 +1,8 @@
 """Times pretraining, from JPEG records to the optimiser's update, against two PyTorch peers.
 
-Each of the three is a process that trains for ever and logs. They take turns: the other two are
-stopped meanwhile. gazejax's is the `gazejax pretrain` that users run.
+Each is a process that trains for ever and logs. gazejax's is the `gazejax pretrain` that users run.
+On a CPU they take turns, and the others are stopped meanwhile. On a GPU, whose memory a stopped
+process would keep, each runs alone.
 """
 
 import argparse
@@ -19,11 +20,18 @@ from pathlib import Path
 
 from gazejax import runtime
 
-CONFIGS = ("beca_infomse_vit_tiny", "beca_infomse_resnet18", "swat_resnet50")
-CASES = {f"{config}_{size}": (config, size) for size in (224, 64) for config in CONFIGS}
+PAPERS = ("beca_infomse_vit_tiny", "beca_infomse_resnet18", "swat_resnet50")
+CASES = {f"{config}_{size}": (config, size) for size in (224, 64) for config in PAPERS}
+CASES["gazejax_resnet18_64"] = ("gazejax_resnet18", 64)
+# The main config, and the recipe.
+QUICK_CASES = ["beca_infomse_vit_tiny_224", "gazejax_resnet18_64"]
 # By size: the batch, and the steps in a timed turn.
 CPU_TURNS = {224: (16, 1), 64: (64, 2)}
 GPU_TURNS = {224: (256, 10), 64: (512, 20)}
+RECIPE_CPU_TURN, RECIPE_GPU_TURN = (32, 10), (32, 200)
+# The plain peer's 16 workers each deliver a batch at about the same time, and hold two in advance.
+# A turn must span several such bursts, and start after the first.
+PLAIN_GPU_STEPS = 48
 # What gazejax asks of glibc's allocator, for the tuned peer.
 ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1", "MALLOC_TRIM_THRESHOLD_": str(2**36)}
 ALLOCATOR |= {"GLIBC_TUNABLES": runtime.TUNABLES}
@@ -57,12 +65,21 @@ class Contestant:
             time.sleep(0.003)
         return entries[-1]["step"], time.perf_counter()
 
-    def turn(self):
-        """Steps a second, between two lines that both follow the pause."""
-        self.send(signal.SIGCONT)
+    def rate(self):
+        """Steps a second, between its next two lines."""
         (first, start), (last, end) = self.next_entry(), self.next_entry()
-        self.send(signal.SIGSTOP)
         return (last - first) / (end - start)
+
+    def turn(self):
+        self.send(signal.SIGCONT)
+        rate = self.rate()
+        self.send(signal.SIGSTOP)
+        return rate
+
+    def end(self):
+        if self.process.poll() is None:
+            self.send(signal.SIGKILL)
+            self.process.wait()
 
     def send(self, number):
         with contextlib.suppress(ProcessLookupError):
@@ -92,11 +109,15 @@ def flops_a_sample(torch, config, size):
     from torch.utils.flop_counter import FlopCounterMode
 
     with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        other = (
-            torch.ones(2, 3, 72, 60) if config["method"]["name"] == "beca" else torch.ones(4, 2, 2)
-        )
-        methods.create(config, (size, size))(torch.ones(4, 3, size, size), other).backward()
-    return counter.get_total_flops() / 2
+        count, name = 8, config["method"]["name"]
+        views, eyes = torch.ones(2 * count, 3, size, size), torch.ones(count, 3, 72, 60)
+        arguments = {
+            "beca": (views, eyes),
+            "swat": (views, torch.ones(2 * count, 2, 2)),
+            "gazejax": (views[..., : size // 2], eyes, torch.ones(count, 4, 2)),
+        }
+        methods.create(config, (size, size))(*arguments[name]).backward()
+    return counter.get_total_flops() / count
 
 
 def run_case(name, args, folder, torch, on_gpu):
@@ -106,8 +127,10 @@ def run_case(name, args, folder, torch, on_gpu):
 
     (method, size), data = CASES[name], folder / "data"
     batch, steps = (GPU_TURNS if on_gpu else CPU_TURNS)[size]
+    if method.startswith("gazejax"):
+        batch, steps = RECIPE_GPU_TURN if on_gpu else RECIPE_CPU_TURN
     if not (data / f"faces{size}").exists():
-        options = Options(size=size, count=8192 if on_gpu else 1000)
+        options = Options(size=size, count=2048 if args.quick else 8192 if on_gpu else 1000)
         build("synthetic", data_dir=data, options=options, save_as=f"faces{size}")
     fields = {"data.name": f"faces{size}", "data.split": "none", "model.weights": "none"}
     fields |= {"batch_size": batch, "log_every": steps, "steps": 10**6}
@@ -118,47 +141,62 @@ def run_case(name, args, folder, torch, on_gpu):
         "TORCHINDUCTOR_CACHE_DIR": f"{args.caches or folder}/torch",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }
-    contestants, first_entry = {}, {}
+    contestants, turns, startup, memory = {}, {form: [] for form in args.forms}, {}, {}
     with contextlib.ExitStack() as stack:
         for form in args.forms:
-            workdir = folder / name / form
-            command = ["peer.train", form, json.dumps(config), data, workdir]
+            workdir, own_steps = folder / name / form, steps
+            if on_gpu and form == "plain":
+                own_steps = max(steps, PLAIN_GPU_STEPS)
+            command = [
+                "peer.train",
+                form,
+                json.dumps(config | {"log_every": own_steps}),
+                data,
+                workdir,
+            ]
             if form == "gazejax":
                 where = [f"--workdir={workdir}", f"--data_dir={data}"]
                 command = ["gazejax", "pretrain", f"--config={method}:xgaze", *flags, *where]
-            it = Contestant(
-                command, workdir, caches | (ALLOCATOR if form == "tuned" and not on_gpu else {})
-            )
-            stack.callback(it.process.wait)
-            stack.callback(it.send, signal.SIGKILL)
-            contestants[form], first_entry[form] = it, it.next_entry()[1] - it.started
+            allocator = ALLOCATOR if form == "tuned" and not on_gpu else {}
+            it = contestants[form] = Contestant(command, workdir, caches | allocator)
+            stack.callback(it.end)
+            startup[form] = (it.next_entry()[1] - it.started, own_steps)
+            if on_gpu:
+                turns[form] = [it.rate() for _ in range(args.rounds)]
+                memory[form] = it.peak_memory_gb()
+                it.end()
             it.send(signal.SIGSTOP)
-        turns = [{form: it.turn() for form, it in contestants.items()} for _ in range(args.rounds)]
-        rate = {form: statistics.median(turn[form] for turn in turns) for form in contestants}
-        waits = [entry["input_wait"] for entry in contestants["gazejax"].entries()[1:]]
-        return {
-            "name": name,
-            "batch_size": batch,
-            "samples_per_second": {form: batch * value for form, value in rate.items()},
-            **{f"vs_{form}": rate["gazejax"] / rate[form] for form in rate if form != "gazejax"},
-            # From the start of the process, so with its imports.
-            "compile_seconds": {form: first_entry[form] - steps / rate[form] for form in rate},
-            "peak_memory_gb": {form: it.peak_memory_gb() for form, it in contestants.items()},
-            "input_wait": statistics.median(waits),
-            "flops_per_second": flops_a_sample(torch, config, size) * batch * rate["gazejax"],
-        }
+        for _ in range(0 if on_gpu else args.rounds):
+            for form, it in contestants.items():
+                turns[form].append(it.turn())
+                memory[form] = it.peak_memory_gb()
+    rate = {form: statistics.median(own) for form, own in turns.items()}
+    waits = [entry["input_wait"] for entry in contestants["gazejax"].entries()[1:]]
+    return {
+        "name": name,
+        "batch_size": batch,
+        "samples_per_second": {form: batch * value for form, value in rate.items()},
+        **{f"vs_{form}": rate["gazejax"] / rate[form] for form in rate if form != "gazejax"},
+        # From the start of the process, so with its imports.
+        "compile_seconds": {form: took - n / rate[form] for form, (took, n) in startup.items()},
+        "peak_memory_gb": memory,
+        "input_wait": statistics.median(waits),
+        "flops_per_second": flops_a_sample(torch, config, size) * batch * rate["gazejax"],
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--json", action="store_true", help="end with one line of JSON")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument(
-        "--peers", nargs="*", choices=("plain", "tuned"), default=["plain", "tuned"]
-    )
+    parser.add_argument("--cases", nargs="+", choices=CASES)
+    parser.add_argument("--quick", action="store_true", help="two cases, against the tuned peer")
+    parser.add_argument("--peers", nargs="*", choices=("plain", "tuned"))
     parser.add_argument("--rounds", type=int, default=3, help="timed turns of each (default: 3)")
     parser.add_argument("--caches", type=os.path.abspath, help="keep compiled programs there")
     args = parser.parse_args()
+    args.cases = args.cases or (QUICK_CASES if args.quick else list(CASES))
+    if args.peers is None:
+        args.peers = ["tuned"] if args.quick else ["plain", "tuned"]
     args.forms = ["gazejax", *args.peers]
 
     from gazejax.errors import GazeError, extra

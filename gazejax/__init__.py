@@ -5,9 +5,17 @@ from typing import TYPE_CHECKING, Any
 from gazejax.version import __version__
 
 if TYPE_CHECKING:
-    from gazejax.api import from_arrays, load, pretrain, probe, register_backbone
+    from gazejax.api import from_arrays, from_folder, load, pretrain, probe, register_backbone
 
-__all__ = ["__version__", "from_arrays", "load", "pretrain", "probe", "register_backbone"]
+__all__ = [
+    "__version__",
+    "from_arrays",
+    "from_folder",
+    "load",
+    "pretrain",
+    "probe",
+    "register_backbone",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -49,6 +49,24 @@ def from_arrays(
     return arrays.to_records(faces, subjects, labels, data_dir, trust_labels)
 
 
+def from_folder(
+    source: PathLike,
+    crop: str = "face",
+    *,
+    name: str = "folder",
+    data_dir: PathLike | None = None,
+    replace: bool = False,
+    **options: Any,
+) -> Dataset:
+    """`gazejax build folder/CROP`, whose other flags are the `options`, such as detect=True."""
+    from data_builders.base import Options
+    from data_builders.build import build
+
+    where: dict[str, Any] = {"save_as": name, "replace": replace}
+    built = build(f"folder/{crop}", os.fspath(source), data_dir, Options(**options), **where)
+    return Dataset(built["dataset"], data_dir)
+
+
 def pretrain(
     config: str,
     data: Dataset | str | None = None,

@@ -194,7 +194,7 @@ def test_a_build_leaves_out_blinks(real_data, tmp_path, capsys):
     (tmp_path / "clips" / "a.mp4").symlink_to(real_data / "clips" / "one_person.mp4")
     (tmp_path / "clips" / "notes.doc").touch()
     cli.main(
-        ["build", "folder/band", f"--source={tmp_path}/clips", "--detect", f"--data_dir={tmp_path}"]
+        ["build", "folder/band", f"--source={tmp_path}/clips", "--fps=3", f"--data_dir={tmp_path}"]
     )
     dataset = Dataset("folder/band", tmp_path)
     assert dataset.sources(range(len(dataset))) == [f"a.mp4 frame {n}" for n in range(0, 60, 4)]

@@ -259,7 +259,7 @@ def test_on_a_store_without_folders_a_checkpoint_is_moved_by_copying(unbroken, t
 
 def test_more_shards_than_open_files_train(command, tmp_path, monkeypatch):
     monkeypatch.setattr(base, "ROWS_PER_SHARD", 1)
-    monkeypatch.setattr("joblib.cpu_count", lambda: 1)
+    monkeypatch.setattr("joblib.cpu_count", lambda **_: 1)
     build("synthetic", data_dir=tmp_path, options=base.Options(size=32, count=400))
     with Process(*command(tmp_path / "run", checkpoint_every=20), f"--data_dir={tmp_path}") as run:
         resource.prlimit(run.pid, resource.RLIMIT_NOFILE, (256, 256))

@@ -66,16 +66,22 @@ def test_select_names_training_images_and_overwrites_nothing(verb):
 
 
 @pytest.mark.usefixtures("detector")
-def test_select_passes_over_frames_of_videos(verb, tmp_path, monkeypatch):
-    monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # The stand-in lives in this process.
+def test_select_names_frames_of_videos_and_shows_them(verb, tmp_path, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda **_: 1)  # The stand-in lives in this process.
     write_video(tmp_path / "ada" / "clip.mp4", [1] * 12)
     for name in ("a.png", "b.png"):
         Image.fromarray(photo()).save(tmp_path / "ada" / name)
     cli.main(["build", "folder", "--source=ada", "--size=32", "--detect", "--data_dir=records"])
     flags = ["--dataset=folder", "--data_dir=records"]
-    with pytest.raises(SystemExit, match="Cannot pick 3 of 2"):
-        verb("select", *flags, "--count=3")
-    assert sorted(verb("select", *flags, "--count=2")["images"]) == ["a.png", "b.png"]
+    picked = verb("select", *flags, "--count=14", "--output=ada/to_label.csv")
+    with open("ada/to_label.csv", encoding="utf-8-sig", newline="") as file:
+        rows = [(row["image"], row["frame"]) for row in csv.DictReader(file)]
+    assert {*rows} == {("a.png", ""), ("b.png", ""), *(("clip.mp4", str(n)) for n in range(12))}
+    assert Image.open(f"{picked['pictures']}/014.jpg").size == (320, 240)
+    table = tmp_path / "ada" / "to_label.csv"
+    table.write_text(table.read_text("utf-8").replace(",,\n", ",3,4\n"), "utf-8")
+    cli.main(["build", "folder", "--source=ada", "--size=32", "--detect", "--data_dir=records"])
+    assert Dataset("folder", "records").index["has_gaze"].tolist() == [True] * 14
 
 
 def test_selects_table_is_a_labels_csv(verb, data_dir, tmp_path):

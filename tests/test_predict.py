@@ -120,12 +120,12 @@ def test_the_builder_and_predict_cut_the_same_crop(name, detector, tmp_path):
 
 
 def test_a_folder_of_photos_and_videos_becomes_records(detector, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("joblib.cpu_count", lambda: 1)  # The stand-in lives in this process.
+    monkeypatch.setattr("joblib.cpu_count", lambda **_: 1)  # The stand-in lives in this process.
     for faces in range(3):
         native.save(tmp_path / "ada" / f"{faces}.png", photo(faces))
     write_video(tmp_path / "ben" / "Clip.MP4", [1, 0, 1, 0, 0, 1, 1])
     (tmp_path / "labels.csv").write_text("image,pitch_deg,yaw_deg\nada/1.png,0,20\n")
-    build("folder", tmp_path, tmp_path / ".data", Options(size=32, detect=True))
+    build("folder", tmp_path, tmp_path / ".data", Options(size=32, detect=True, fps=3))
     assert "Left out 1 images: they show several faces" in capsys.readouterr().err
     dataset = Dataset("folder", tmp_path / ".data")
     assert dataset.index["subject"].tolist() == ["ada", "ben", "ben", "ben"]

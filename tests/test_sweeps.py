@@ -1,9 +1,12 @@
+import csv
 import itertools
 import json
 import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
+import scipy.stats
 
 from gazejax import cli
 from gazejax.config import loading
@@ -70,13 +73,21 @@ def test_a_sweep_trains_once_and_prints_ours_beside_the_published(
 
     monkeypatch.setitem(sweep.TABLES, "small", cells)
     monkeypatch.setattr(sweep, "_run", lambda arguments: started.append(cli.main(arguments)) or 0)
-    for _ in range(2):
+    for suffix in ("csv", "tex"):
+        more = ["--seeds", "0", "5", f"--output={tmp_path}/table.{suffix}"]
         where = [f"--workdir={tmp_path}", f"--data_dir={data_dir}"]
-        cli.main(["sweep", "small", *where, "--folds", "1", "2", "--json"])
+        cli.main(["sweep", "small", *where, "--folds", "1", "2", "--json", *more])
         lines = capsys.readouterr().out.splitlines()
-    assert len(started) == 2
+    assert len(started) == 4
     here, elsewhere = json.loads(lines[-1])["cells"]
-    assert [fold["split"] for fold in here["folds"]] == ["fold 1 of 5", "fold 2 of 5"]
-    assert here["error_deg"] == pytest.approx(sum(fold["error_deg"] for fold in here["folds"]) / 2)
+    assert [fold["split"] for fold in here["folds"]] == ["fold 1 of 5", "fold 2 of 5"] * 2
+    by_seed = np.reshape([fold["error_deg"] for fold in here["folds"]], (2, 2)).mean(1)
+    interval = scipy.stats.t.interval(0.95, 1, by_seed.mean(), scipy.stats.sem(by_seed))
+    assert here["seed_interval_deg"] == pytest.approx(np.maximum(interval, 0)) and by_seed.std() > 0
+    assert here["error_interval_deg"][0] < by_seed.mean() < here["error_interval_deg"][1]
+    with open(tmp_path / "table.csv") as file:
+        row = next(csv.DictReader(file))
+    assert float(row["error_deg"]) == pytest.approx(by_seed.mean(), abs=1e-3)
+    assert f"a row & {by_seed.mean():.2f} $\\pm$" in (tmp_path / "table.tex").read_text()
     assert elsewhere["error_deg"] is None
     assert all(text in lines[2] for text in (f"{here['error_deg']:.2f}", "6.12", "not built"))

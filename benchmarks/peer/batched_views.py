@@ -68,9 +68,27 @@ def _swat_view(clean, p, strength):
     return F.grid_sample(x, grid, align_corners=False), turn
 
 
+def _halves(x, options):
+    """Every left half, then every flipped right one, each moved, scaled and recoloured alone."""
+    height, width = x.shape[2:]
+    x = torch.cat([x, x.flip(3)])
+    scale = 1 + options["scale"] * _uniform(x, -1)[:, 0]
+    across, down = (2 * options["shift"] * _uniform(x, -1)[:, 0] for _ in range(2))
+    zero = torch.zeros_like(scale)
+    entries = [scale / 2, zero, across - 0.5, zero, scale, down * width / height]
+    size = (len(x), 3, height, width // 2)
+    grid = F.affine_grid(torch.cat(entries, 1).reshape(-1, 2, 3), size, align_corners=False)
+    x = F.grid_sample(x, grid, padding_mode="border", align_corners=False)
+    return jitter(
+        x.clamp(min=1e-3) ** (options["jitter"] * _uniform(x, -1)).exp(), options["jitter"]
+    )
+
+
 def make(faces, corners, options):
-    """uint8 (N, H, W, 3) faces -> a method's two arguments."""
+    """uint8 (N, H, W, 3) faces -> a method's arguments."""
     x = faces.permute(0, 3, 1, 2).float() / 255
+    if options["name"] == "gazejax":
+        return _halves(x, options), _eyes(x, corners, 1.5), corners
     if options["name"] == "beca":
         eyes = _eyes(x, corners, options["eye_width"])
         return jitter(torch.cat([x, x]), options["jitter"]), eyes

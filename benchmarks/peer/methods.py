@@ -6,6 +6,8 @@ import torch.nn.functional as F
 from timm.models.vision_transformer import Block
 from torch import nn
 
+from .recipe import Recipe
+
 EYES = (72, 60)
 
 
@@ -140,7 +142,9 @@ class SwAT(nn.Module):
 
 
 def create(config, size):
-    return {"beca": BeCaInfoMSE, "swat": SwAT}[config["method"]["name"]](config, size)
+    return {"beca": BeCaInfoMSE, "swat": SwAT, "gazejax": Recipe}[config["method"]["name"]](
+        config, size
+    )
 
 
 class Lars(torch.optim.SGD):

@@ -48,6 +48,23 @@ def swat_view(face, p, colour):
     return image, torch.tensor([[sign * cos, sin], [-sign * sin, cos]])
 
 
+def half(face, options, colour):
+    width, height = face.size
+    shift = [options["shift"] * width * random.uniform(-1, 1) for _ in range(2)]
+    scale = 1 + options["scale"] * random.uniform(-1, 1)
+    left = TF.affine(
+        face.crop((0, 0, width // 2, height)),
+        0,
+        shift,
+        scale,
+        [0, 0],
+        v2.InterpolationMode.BILINEAR,
+    )
+    return to_float(
+        colour(TF.adjust_gamma(left, math.exp(options["jitter"] * random.uniform(-1, 1))))
+    )
+
+
 class Samples(torch.utils.data.Dataset):
     """Both views, and the eyes or both turns."""
 
@@ -59,9 +76,12 @@ class Samples(torch.utils.data.Dataset):
 
     def __getitem__(self, row):
         face = Image.fromarray(self.dataset.images([row])[0])
+        corners = self.dataset.index["eye_corners"][row].astype(float)
+        if self.options["name"] == "gazejax":
+            halves = [half(side, self.options, self.colour) for side in (face, TF.hflip(face))]
+            return halves, [eyes(face, corners, 1.5)], [torch.tensor(corners).float()]
         if self.options["name"] == "beca":
             views = [to_float(self.colour(face)) for _ in range(2)]
-            corners = self.dataset.index["eye_corners"][row].astype(float)
             return views, [eyes(face, corners, self.options["eye_width"])]
         made = [
             swat_view(face, self.options["p"] | {no: 0}, self.colour) for no in ("flip", "sobel")

@@ -43,8 +43,8 @@ def cached_batches(dataset, config):
     make_views, size = torch.compile(batched_views.make), config["batch_size"]
     while True:
         for rows in torch.randperm(len(faces), device=DEVICE).split(size)[: len(faces) // size]:
-            views, other = make_views(faces[rows], corners[rows], config["method"])
-            yield views.contiguous(memory_format=torch.channels_last), other
+            views, *others = make_views(faces[rows], corners[rows], config["method"])
+            yield views.contiguous(memory_format=torch.channels_last), *others
 
 
 def optimizer_for(model, options, fused):

@@ -95,33 +95,33 @@ def _batch_norm_forward(
 ) -> tuple[tuple[jax.Array, Pair], tuple]:
     mean, variance = moments(x)
     inverse = jax.lax.rsqrt(variance + epsilon)
-    y = (x - mean) * inverse * scale + bias
+    gain = scale * inverse
+    offset = bias - mean * gain
+    y = gain * x + offset
     y = y if shortcut is None else y + shortcut
     y = (jnp.maximum(y, 0) if relu else y).astype(x.dtype)
     y = optimization_barrier(y) if relu else y
-    return (y, (mean, variance)), (x, None if shortcut is None else y, mean, inverse, scale, bias)
+    return (y, (mean, variance)), (x, None if shortcut is None else y, mean, inverse, gain, offset)
 
 
 def _batch_norm_backward(relu: bool, _: float, saved: tuple, gradients: tuple) -> tuple:
-    x, output, mean, inverse, scale, bias = saved
+    x, output, mean, inverse, gain, offset = saved
     g = gradients[0]
     if output is None:
         x, g = optimization_barrier((x, g))
     elif relu:
         g = jnp.where(output > 0, g, 0)
 
-    def normalized_and_gradient(x: jax.Array, g: jax.Array) -> Pair:
-        normalized = (x - mean) * inverse
-        if relu and output is None:
-            g = jnp.where(normalized * scale + bias > 0, g, 0)
-        return normalized, jnp.float32(g)
+    def through_relu(x: jax.Array, g: jax.Array) -> jax.Array:
+        is_masked = output is not None or not relu
+        return jnp.float32(g) if is_masked else jnp.where(gain * x + offset > 0, jnp.float32(g), 0)
 
     # One pass for the two sums, and one for the gradient.
-    normalized, passed = normalized_and_gradient(x, g)
-    d_bias, d_scale = passed.sum((0, 1, 2)), (passed * normalized).sum((0, 1, 2))
+    passed = through_relu(x, g)
+    d_bias, d_scale = passed.sum((0, 1, 2)), inverse * (passed * (x - mean)).sum((0, 1, 2))
     x, g, d_bias, d_scale = optimization_barrier((x, g, d_bias, d_scale))
-    normalized, passed = normalized_and_gradient(x, g)
-    dx = scale * inverse * (passed - (d_bias + normalized * d_scale) / (x.size // len(mean)))
+    count = x.size // len(mean)
+    dx = gain * (through_relu(x, g) - d_bias / count - (x - mean) * (inverse * d_scale / count))
     return dx.astype(x.dtype), d_scale, d_bias, None if output is None else g
 
 
@@ -135,6 +135,23 @@ def relu(x: jax.Array) -> jax.Array:
 
 
 relu.defvjp(lambda x: (relu(x),) * 2, lambda y, g: (jnp.where(y > 0, g, 0),))
+
+
+@jax.custom_vjp
+def scale_then_relu(x: jax.Array, gain: jax.Array, offset: jax.Array) -> jax.Array:
+    """relu(gain x + offset), for each channel of (N, H, W, C)."""
+    return jnp.maximum(gain * x + offset, 0).astype(x.dtype)
+
+
+def _scale_then_relu_backward(saved: tuple, g: jax.Array) -> tuple:
+    x, gain, offset, g = *optimization_barrier(saved), jnp.float32(g)
+    g = jnp.where(gain * x + offset > 0, g, 0)
+    return (gain * g).astype(x.dtype), (g * x).sum((0, 1, 2)), g.sum((0, 1, 2))
+
+
+scale_then_relu.defvjp(
+    lambda *inputs: (scale_then_relu(*inputs), inputs), _scale_then_relu_backward
+)
 
 
 @jax.custom_vjp

@@ -116,9 +116,10 @@ def batch_norm_then_pool(norm: nnx.BatchNorm, x: jax.Array) -> jax.Array:
     _remember(norm, mean, variance)
     # Under a negative scale, the least input becomes the greatest output.
     sign = jnp.where(norm.scale[...] < 0, -1, 1).astype(x.dtype)
-    pooled = sign * max_pool(sign * x)
-    y = (pooled - mean) * jax.lax.rsqrt(variance + norm.epsilon) * norm.scale[...] + norm.bias[...]
-    return nnx.relu(y).astype(x.dtype)
+    gain = norm.scale[...] * jax.lax.rsqrt(variance + norm.epsilon)
+    return gpu_kernels.scale_then_relu(
+        max_pool(sign * x), sign * gain, norm.bias[...] - mean * gain
+    )
 
 
 def _remember(norm: nnx.BatchNorm, mean: jax.Array, variance: jax.Array) -> None:
