@@ -27,18 +27,18 @@ def unfolded(x, kernel):
     return cpu_kernels._unfolded(x, kernel, 1)
 
 
-# Each kernel, and what takes its place without it.
-WITHOUT = {
-    "convolutions as products": (cpu_kernels, "conv", xlas_conv),
-    "Winograd's transform": (cpu_kernels, "_winograd", unfolded),
-    "maps two rows high": (cpu_kernels, "_two_rows", unfolded),
-    "the product's gradient": (cpu_kernels, "matmul", jnp.matmul),
-    "max pooling": (kernels, "max_pool", kernels.compiling_for(kernels.PORTABLE)(kernels.max_pool)),
+# For each backbone and batch: each kernel, and what takes its place without it.
+xlas_pool = kernels.compiling_for(kernels.PORTABLE)(kernels.max_pool)
+CASES = {
+    ("resnet18", (64, 64, 128)): {
+        "convolutions as products": (cpu_kernels, "conv", xlas_conv),
+        "Winograd's transform": (cpu_kernels, "_winograd", unfolded),
+        "max pooling": (kernels, "max_pool", xlas_pool),
+    },
+    ("vit_tiny", (16, 224, 224)): {
+        "attention": (cpu_kernels, "attention", jax.nn.dot_product_attention),
+    },
 }
-CASES = [
-    ("resnet18", (64, 64, 128), WITHOUT),
-    ("vit_tiny", (64, 64, 64), ["the product's gradient"]),
-]
 
 
 def seconds(name, shape):
@@ -53,12 +53,8 @@ def seconds(name, shape):
 
 
 if __name__ == "__main__":
-    for name, shape, removed in CASES:
-        ours = seconds(name, shape)
-        print(f"{name}, {shape[0]} images of {shape[1]} x {shape[2]}: {ours:.2f} s", flush=True)
-        for kernel in removed:
-            with mock.patch.object(*WITHOUT[kernel]):
-                print(
-                    f"  without {kernel}: {seconds(name, shape) / ours:.2f} times as long",
-                    flush=True,
-                )
+    for case, without in CASES.items():
+        print(f"{case}: {(ours := seconds(*case)):.2f} s", flush=True)
+        for kernel, replacement in without.items():
+            with mock.patch.object(*replacement):
+                print(f"  without {kernel}: {seconds(*case) / ours:.2f} times as long", flush=True)

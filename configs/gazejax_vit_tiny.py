@@ -1,4 +1,4 @@
-"""gazejax's own recipe with ViT-tiny.
+"""gazejax's own recipe with ViT-tiny's first four blocks, on patches of 8 pixels.
 
 gazejax pretrain --config=gazejax_vit_tiny:columbia_band
     8 minutes on a CPU core
@@ -25,19 +25,19 @@ def get_config(preset="synthetic"):
         "shift": 0.016,
     }
 
-    config.model.backbone = "vit_tiny_mirrored"
+    config.model.backbone = "vit_tiny_fine_mirrored"
     config.model.weights = "imagenet"
     config.model.features = 4
 
     config.batch_size = 32
-    config.epochs = 16
-    config.min_steps = 1600
+    config.epochs = 10
+    config.min_steps = 1000
     config.checkpoint_every = config.probe.every = 200
 
     config.optimizer.name = "adamw"
     config.optimizer.learning_rate = 6e-3
     config.optimizer.scale_by_batch = False
-    config.optimizer.backbone_share = 1 / 20
+    config.optimizer.backbone_share = 0.08
     config.optimizer.weight_decay = 0.05
     config.optimizer.beta2 = 0.95
     config.optimizer.warmup = 0.05

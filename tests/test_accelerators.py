@@ -84,26 +84,40 @@ def relative_errors(got, expected):
 
 
 def test_a_gpus_padded_bfloat16_transformer_is_the_float32_one(fused_calls):
-    shape, x = vit.Shape(32, 3, 2), np.float32(np.random.default_rng(0).normal(size=(4, 32, 32, 3)))
-    expected = outputs_and_gradients(vit.ViT(shape, (32, 32), jnp.float32, nnx.Rngs(0)), x)
+    def made(dtype):
+        """Every gain and offset differs from its start, so that folding one wrongly would show."""
+        model, rng = vit.ViT(shape, (32, 32), dtype, nnx.Rngs(0)), np.random.default_rng(1)
+        values = {
+            k: v + np.float32(rng.normal(0, 0.2, v.shape)) * (v.ndim == 1)
+            for k, v in arrays.of(model).items()
+        }
+        return arrays.bind(model, values)
+
+    shape = vit.Shape(32, 3, 2, layer_scale=True)
+    x = np.float32(np.random.default_rng(0).normal(size=(4, 32, 32, 3)))
+    expected = outputs_and_gradients(made(jnp.float32), x)
     with kernels.compiling_for(H100):
-        model = vit.ViT(shape, (32, 32), kernels.compute_dtype("auto"), nnx.Rngs(0))
+        assert max(relative_errors(outputs_and_gradients(made(jnp.float32), x), expected)) < 1e-4
+    with kernels.compiling_for(H100):
+        model = made(kernels.compute_dtype("auto"))
         got = outputs_and_gradients(model, jnp.bfloat16(x))
     assert fused_calls == [6, 6]  # Five tokens, and one of padding.
     assert max(relative_errors(got, expected)) < 0.03
 
 
-def test_a_gpus_resnet_is_the_cpus_with_or_without_recomputing():
+@pytest.mark.parametrize("bottleneck", [False, True])
+def test_a_gpus_resnet_is_the_cpus_with_or_without_recomputing(bottleneck):
     x = np.float32(np.random.default_rng(0).normal(size=(4, 32, 32, 3)))
 
     def run():
-        model = backbones.resnet((1, 1), bottleneck=True)((32, 32), jnp.float32, nnx.Rngs(0))
+        model = backbones.resnet((1, 1), bottleneck)((32, 32), jnp.float32, nnx.Rngs(0))
+        model.stem.bn.scale[...] = jnp.linspace(-1, 1, 64)
         results = outputs_and_gradients(model, x)
         statistics = np.hstack([*arrays.of(model, nnx.BatchStat).values()])
         return (*results, statistics), str(jax.make_jaxpr(lambda x: nnx.clone(model)(x))(x))
 
     expected, _ = run()
-    for memory in (1e12, 1e6):
+    for memory in (1e12, 1e5):
         with kernels.compiling_for(kernels.Hardware("gpu", memory=memory)):
             got, program = run()
         assert ("remat" in program or "checkpoint" in program) == (memory < 1e9)

@@ -65,8 +65,8 @@ def assert_same_with_gradients(ours, reference, *inputs):
 @pytest.mark.parametrize(
     ("shape", "size", "stride"),
     [
-        ((8, 12, 32), 3, 1),
-        ((7, 9, 32), 3, 1),
+        ((12, 16, 32), 3, 1),
+        ((11, 13, 32), 3, 1),
         ((2, 4, 32), 3, 1),
         ((2, 1, 5), 3, 1),
         ((96, 96, 2), 1, 1),
@@ -122,3 +122,10 @@ def test_the_convolutional_decoder_has_seven_blocks_and_its_stated_size():
 def test_convolutions_from_scratch_take_kaimings_initialisation():
     kernel = layers.conv(32, 128, nnx.Rngs(0), size=3).kernel[...]
     assert float(kernel.std()) == pytest.approx((2 / (9 * 128)) ** 0.5, rel=0.02)
+
+
+def test_smaller_patches_act_as_if_they_were_enlarged():
+    rng = np.random.default_rng(0)
+    kernel, patch = rng.normal(size=(16, 16, 3, 5)), rng.normal(size=(8, 8, 3))
+    expected = np.tensordot(patch.repeat(2, 0).repeat(2, 1), kernel, 3)
+    np.testing.assert_allclose(patch.ravel() @ pretrained._patch_weights(kernel, 8), expected)

@@ -157,7 +157,8 @@ def _backbone_rates(config: ConfigDict) -> dict[str, float]:
     """The field of the optimiser that goes with the backbone, and its usual value for this one."""
     backbone = config.model.backbone
     if config.method.name == "gazejax":
-        return {"optimizer.backbone_share": 1 / 20 if defaults.is_transformer(backbone) else 1 / 6}
+        share = 1 / 20 if defaults.is_transformer(backbone) else 1 / 6
+        return {"optimizer.backbone_share": 0.08 if "_fine" in backbone else share}
     return {"optimizer.learning_rate": defaults.learning_rate(backbone, config.preset)}
 
 

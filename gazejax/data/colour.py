@@ -78,4 +78,7 @@ def jitter(key: jax.Array, images: jax.Array, strength: float) -> jax.Array:
     channels = adjust_saturation(channels, saturation)
     channels = adjust_hue(channels, amounts[3] / 4)
     is_grey, luma = chance(grey_key, 0.2, images), _luma(channels)
-    return jnp.concatenate([jnp.where(is_grey, luma, channel) for channel in channels], -1)
+    red, green, blue = (jnp.where(is_grey, luma, channel) for channel in channels)
+    # A concatenation here would be fifty times slower on a CPU.
+    which = jnp.arange(3)
+    return jnp.where(which == 0, red, jnp.where(which == 1, green, blue))

@@ -60,6 +60,17 @@ def halves_term(left: jax.Array, right: jax.Array) -> jax.Array:
     return losses.match_in_groups(left, right)
 
 
+def on_equal_terms(left: jax.Array, right: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """(groups, K, D) estimates less their group's mean, with every feature at their mean variance.
+
+    Without this, a transformer shrinks its odd features, and pairs the halves by even ones alone.
+    """
+    left, right = left - left.mean(1, keepdims=True), right - right.mean(1, keepdims=True)
+    variance = (jnp.square(left) + jnp.square(right)).mean((0, 1)) + 1e-6
+    gain = jnp.sqrt(variance.mean() / variance)
+    return gain * left, gain * right
+
+
 def turn_term(features: jax.Array, corners: jax.Array) -> jax.Array:
     """mean (last feature - head_turn(corners))^2. Without it, no feature has the head's yaw."""
     return losses.mse(features[:, -1], head_turn(corners))
@@ -149,11 +160,13 @@ class GazeJax(Method):
         )
         aligned = self.alignment(z, batch["person"] * (self.by_person or self.balanced))
         learned = encoder.unflip(self.student(self.for_term("align", pooled))).mean(1)
-        left, right = jnp.unstack(estimates("halves"), axis=1)
+        left, right = map(grouped, jnp.unstack(estimates("halves"), axis=1))
+        if self.balanced and not isinstance(encoder.backbone, ResNet):
+            left, right = on_equal_terms(left, right)
 
         scalars = {
             "info_mse": info_mse_term(decoded, eyes),
-            "halves": halves_term(grouped(left), grouped(right)),
+            "halves": halves_term(left, right),
             "align": align_term(learned, aligned),
         }
         if "eye_corners" in batch:  # Some releases store eye patches in their place.

@@ -22,7 +22,8 @@ class Backbone:
     """How to make a backbone, its pretrained weights, and the pixel statistics that they expect.
 
     A `mirrored` one reads a face's left half and its flipped right half, one after the other. It is
-    made by `build_mirrored`, if that is given.
+    made by `build_mirrored`, if that is given. One that `is_partial` lacks some of the
+    pretrained model's layers.
     """
 
     build: Build
@@ -31,6 +32,7 @@ class Backbone:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     build_mirrored: Build | None = None
     mirrored: bool = False
+    is_partial: bool = False
 
 
 def resnet(depths: tuple[int, ...], bottleneck: bool = False) -> Build:
@@ -57,6 +59,14 @@ BACKBONES = {
         "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
         mean=_HALF,
         std=_HALF,
+    ),
+    # For small pictures: ViT-tiny's first four blocks, on patches half as wide.
+    "vit_tiny_fine": Backbone(
+        transformer(width=192, depth=4, heads=3, patch=8),
+        "timm/vit_tiny_patch16_224.augreg_in21k_ft_in1k",
+        mean=_HALF,
+        std=_HALF,
+        is_partial=True,
     ),
     "vit_small": Backbone(
         transformer(width=384, depth=12, heads=6),
@@ -94,4 +104,5 @@ def get(name: str) -> Backbone:
     if not name.endswith(MIRRORED):
         return backbone
     build = backbone.build_mirrored or backbone.build
-    return dataclasses.replace(backbone, build=build, mirrored=True)
+    is_partial = backbone.is_partial or backbone.build_mirrored is not None
+    return dataclasses.replace(backbone, build=build, mirrored=True, is_partial=is_partial)

@@ -1,4 +1,4 @@
-"""Convolutions as matrix products, for the CPU.
+"""Convolutions and attention as plain matrix products, for the CPU.
 
 XLA's own CPU kernels are slow at weight gradients and on small maps: benchmarks/kernels.py measures
 what each of these gains. Images are (N, H, W, C) and
@@ -36,12 +36,11 @@ _INPUT, _KERNEL, _OUTPUT = (
 @functools.partial(jax.jit, static_argnums=2)
 def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     size, _, channels, _ = kernel.shape
-    # Winograd's transforms pay off on wide layers only, and need float32's precision.
-    tiled = min(x.shape[1:3]) >= 4 and channels >= 32 and x.dtype == jnp.float32
+    # Winograd's transforms pay off on wide layers and many pixels only, and need float32.
+    is_large = min(x.shape[1:3]) >= 4 and math.prod(x.shape[:3]) >= 256 and channels >= 32
+    tiled = is_large and x.dtype == jnp.float32
     if size == 3 and stride == 1 and tiled:
         return _winograd(x, kernel)
-    if size == 3 and stride == 1 and x.shape[1] == 2:
-        return _two_rows(x, kernel)
     return _unfolded(x, kernel, stride)
 
 
@@ -54,44 +53,15 @@ def _unfolded(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
         taps = [rows[:, i : i + height : stride] for i in range(len(kernel))]
     else:
         taps = pooling.taps(x, len(kernel), stride)
-    return matmul(jnp.concatenate(taps, -1), kernel.reshape(-1, kernel.shape[-1]))
+    windows = jnp.concatenate(taps, -1)
+    products = windows.reshape(-1, windows.shape[-1]) @ kernel.reshape(-1, kernel.shape[-1])
+    return products.reshape(*windows.shape[:3], -1)
 
 
 def _row_windows(x: jax.Array, size: int, stride: int) -> jax.Array:
     width = x.shape[2]
     x = jnp.pad(x, ((0, 0), (0, 0), (size // 2, size // 2), (0, 0)))
     return jnp.concatenate([x[:, :, j : j + width : stride] for j in range(size)], -1)
-
-
-def _two_rows(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    """A map two pixels high, whose rows each skip the third of the kernel that meets padding."""
-    windows = _row_windows(x, 3, 1).swapaxes(1, 2).reshape(x.shape[0], x.shape[2], -1)
-    halves = (half.reshape(-1, kernel.shape[-1]) for half in (kernel[1:], kernel[:2]))
-    return jnp.stack([matmul(windows, half) for half in halves], 1)
-
-
-@jax.custom_vjp
-def matmul(x: jax.Array, weights: jax.Array) -> jax.Array:
-    return (x.reshape(-1, x.shape[-1]) @ weights).reshape(*x.shape[:-1], -1)
-
-
-def _matmul_backward(saved: tuple[jax.Array, jax.Array], g: jax.Array) -> tuple[jax.Array, ...]:
-    x, weights = saved
-    rows, g = x.reshape(-1, x.shape[-1]), g.reshape(-1, g.shape[-1])
-    if len(rows) >= 2**14:
-        # Transposing this many rows takes longer than the product. In parts, it stays in cache.
-        parts = math.gcd(len(x), 1 << int(math.log2(len(rows) / 2048)))
-        left, right = (a.reshape(parts, -1, a.shape[-1]) for a in (rows, g))
-        d_weights = jax.lax.optimization_barrier(left.mT @ right).sum(0)
-    # The fast kernel wants a row-major left operand: transpose the narrower of the two.
-    elif g.shape[1] < rows.shape[1]:
-        d_weights = jax.lax.optimization_barrier(jax.lax.optimization_barrier(g.T) @ rows).T
-    else:
-        d_weights = jax.lax.optimization_barrier(rows.T) @ g
-    return (g @ weights.T).reshape(x.shape), d_weights
-
-
-matmul.defvjp(lambda x, weights: (matmul(x, weights), (x, weights)), _matmul_backward)
 
 
 def _transform(matrix: np.ndarray, x: jax.Array) -> jax.Array:
@@ -153,3 +123,10 @@ def _add_overlaps(tiles: jax.Array, axis: int) -> jax.Array:
 
 
 _winograd.defvjp(_winograd_forward, _winograd_backward)
+
+
+def attention(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+    """`jax.nn.dot_product_attention`, with each head's matrices laid out whole in memory."""
+    query, key, value = (part.swapaxes(1, 2) for part in (query, key, value))
+    scores = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, preferred_element_type=jnp.float32)
+    return (jax.nn.softmax(scores).astype(value.dtype) @ value).swapaxes(1, 2)

@@ -75,11 +75,6 @@ def conv(
     return jax.lax.conv_general_dilated(x, kernel, strides, *args, **options)
 
 
-def matmul(x: jax.Array, weights: jax.Array, *_: Any, **__: Any) -> jax.Array:
-    """`nnx.Linear`'s hook: (..., I) @ (I, O)."""
-    return cpu_kernels.matmul(x, weights) if hardware().platform == "cpu" else x @ weights
-
-
 def max_pool(x: jax.Array) -> jax.Array:
     """3 x 3 at stride 2, of (N, H, W, C). On a CPU and a GPU, XLA's own gradient is costly."""
     if hardware().platform in ("cpu", "gpu"):
@@ -142,6 +137,8 @@ def attention(query: jax.Array, key: jax.Array, value: jax.Array, length: int) -
     Only the first `length` keys count: any others are padding. cuDNN's kernel never writes the
     (tokens, tokens) scores to memory.
     """
+    if hardware().platform == "cpu":
+        return cpu_kernels.attention(query, key, value)
     options: dict[str, Any] = {}
     if length < key.shape[1]:
         lengths = jnp.full(len(key), length, jnp.int32)

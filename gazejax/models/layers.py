@@ -26,7 +26,6 @@ def linear(inputs: int, outputs: int, rngs: nnx.Rngs, *, bias: bool = True) -> n
         outputs,
         use_bias=bias,
         kernel_init=default_init,
-        dot_general=kernels.matmul,
         promote_dtype=_in_inputs_type,
         rngs=rngs,
     )
@@ -74,7 +73,7 @@ class UpConv(nnx.Module):
         kernel = jnp.pad(self.kernel[...], ((1, 0), (1, 0), (0, 0), (0, 0)))
         kernel = kernel.reshape(2, 2, 2, 2, channels, -1)[::-1, :, ::-1]
         kernel = kernel.transpose(0, 2, 4, 1, 3, 5).reshape(4 * channels, -1)
-        y = kernels.matmul(jnp.concatenate(neighbours, -1), kernel.astype(x.dtype))
+        y = jnp.concatenate(neighbours, -1) @ kernel.astype(x.dtype)
         y = y.reshape(batch, height, width, 2, -1).swapaxes(2, 3)
         return y.reshape(batch, 2 * height, 2 * width, -1)[:, : self.size[0], : self.size[1]]
 

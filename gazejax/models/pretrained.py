@@ -96,6 +96,13 @@ def resize_positions(
     return np.concatenate([positions[:1], np.array(resized).reshape(len(planes), -1).T])
 
 
+def _patch_weights(kernel: np.ndarray, patch: int) -> np.ndarray:
+    """(P, P, 3, D) -> (patch * patch * 3, D). A smaller patch acts as if it were enlarged to P."""
+    if (factor := len(kernel) // patch) > 1 and len(kernel) % patch == 0:
+        kernel = kernel.reshape(patch, factor, patch, factor, 3, -1).sum((1, 3))
+    return kernel.reshape(-1, kernel.shape[-1])
+
+
 def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
     """The backbone's starting weights, named as in the encoder, which may be abstract.
 
@@ -107,8 +114,7 @@ def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
     tensors = read_weights(source)
     backbone = encoder.backbone
     converted = {}
-    # A mirrored ResNet has no last stage.
-    spare = "fc|head|layer4" if encoder.spec.mirrored else "fc|head"
+    spare = r"fc|head|layer4|blocks" if encoder.spec.is_partial else "fc|head"
     unused = {key for key in tensors if not re.search(rf"^({spare})\.|num_batches_tracked", key)}
     for name, expected in arrays.of(backbone).items():
         key = timm_key(name)
@@ -119,7 +125,7 @@ def backbone_arrays(encoder: Encoder, source: str) -> dict[str, np.ndarray]:
         if name.endswith("kernel"):
             value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value.T
         if key == "patch_embed.proj.weight":
-            value = value.reshape(-1, value.shape[-1])
+            value = _patch_weights(value, backbone.patch)
         elif key == "cls_token":
             value = value[0, 0]
         elif key == "pos_embed" and isinstance(backbone, ViT):

@@ -13,7 +13,8 @@ from gazejax.runs.run import Run
 _CHANGED = ("method.", "optimizer.", "model.weights")
 _CHANGED_FOR = {
     "supervised_resnet18": ("batch_size", "epochs"),
-    **dict.fromkeys(("gazejax_resnet18", "gazejax_vit_tiny"), ("steps", "epochs", "min_steps")),
+    "gazejax_resnet18": ("steps", "epochs", "min_steps"),
+    "gazejax_vit_tiny": ("steps", "epochs", "min_steps", "model.backbone"),
 }
 
 
@@ -27,6 +28,7 @@ def kept_settings(config: ConfigDict, run: Run | None) -> dict[str, Any]:
     if shipped.is_file():  # Of a user's own file, the values that it gives are all that is known.
         backbone = {"model.backbone": config.model.backbone}
         default = loading.with_fields(f"{shipped}:{config.preset}", backbone)
+        default.model.backbone = loading.load(str(shipped)).model.backbone
     given, usual, saved = flattened(config), flattened(default), flattened(run.config)
     changed = _CHANGED + _CHANGED_FOR.get(config.name, ())
     return {

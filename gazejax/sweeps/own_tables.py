@@ -12,8 +12,6 @@ _ABLATIONS: dict[str, dict[str, Any]] = {
         f"without {term}": {f"method.{term}": 0.0}
         for term in ("info_mse", "halves", "turn", "align")
     },
-    "no subject ids": {"method.by_person": False},
-    "one subject": {"data.subjects": "2"},
 }
 _SUPERVISED = {"model.backbone": "resnet18_mirrored", "steps": 300, "batch_size": 32}
 
@@ -30,11 +28,13 @@ def _supervised(shots: int) -> Cell:
 
 
 TABLES = {
-    "gazejax": _cells("gazejax_resnet18", "gazejax_resnet18", {}),
+    "gazejax": _cells("gazejax_resnet18", "gazejax_resnet18", {})
+    + _cells("no subject ids", "gazejax_resnet18", {"method.by_person": False})
+    + _cells("gazejax_vit_tiny", "gazejax_vit_tiny", {}),
     "gazejax_ablation": [
         cell
         for row, fields in _ABLATIONS.items()
-        for cell in _cells(row, "gazejax_resnet18", {"data.fold": 1, "steps": 400} | fields)
+        for cell in _cells(row, "gazejax_resnet18", {"data.fold": 1} | fields)
     ],
     # A supervised run has the labels of the probe's first draw.
     "gazejax_baselines": _cells("gazejax_resnet18", "gazejax_resnet18", {"data.fold": 1}, draws=1)
