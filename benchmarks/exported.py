@@ -1,4 +1,4 @@
-"""Sizes and latencies of exported models, at 224 pixels and a batch of one.
+"""Sizes and latencies of exported models, from a 224-pixel face at a batch of one.
 
 python benchmarks/exported.py
 """
@@ -32,17 +32,17 @@ def milliseconds(function, *arguments):
 with tempfile.TemporaryDirectory() as folder:
     build("synthetic", data_dir=folder, options=Options(size=224, count=50))
     face = np.random.default_rng(0).integers(0, 256, (1, 224, 224, 3), np.uint8)
-    for backbone in ("resnet18", "resnet50", "vit_tiny"):
-        flags = loading.as_flags({"steps": 0, "data.size": ()})
-        workdir, file = Path(folder, backbone), Path(folder, f"{backbone}.onnx")
-        experiment.train_and_evaluate(loading.load(f"beca_{backbone}", flags), workdir, folder)
+    for name in ("gazejax_resnet18", "beca_resnet18", "beca_resnet50", "beca_vit_tiny"):
+        flags = loading.as_flags({"steps": 0, "data.size": (), "model.weights": "none"})
+        workdir, file = Path(folder, name), Path(folder, f"{name}.onnx")
+        experiment.train_and_evaluate(loading.load(name, flags), workdir, folder)
         model = gazejax.load(workdir)
         size, session = export.write(model, file), onnxruntime.InferenceSession(file)
         apart = np.degrees(
             np.abs(session.run(None, {"faces": face})[0] - model.predict(face)).max()
         )
         print(
-            f"{backbone}: {size / 1e6:.0f} MB; "
+            f"{name}: {size / 1e6:.0f} MB; "
             f"{milliseconds(model.predict, face):.0f} ms in gazejax, "
             f"{milliseconds(session.run, None, {'faces': face}):.0f} ms in onnxruntime; "
             f"{apart:.0e} degrees apart",

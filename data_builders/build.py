@@ -23,7 +23,7 @@ from data_builders.base import GazeBuilder, Options
 from gazejax.config.defaults import full_name
 from gazejax.data import record
 from gazejax.data.dataset import Dataset
-from gazejax.errors import GazeError, extra, one_of
+from gazejax.errors import GazeError, extra, listing, one_of
 from gazejax.parallel import cluster
 
 BUILDERS = {
@@ -209,7 +209,7 @@ def _check_skipped(skipped: list[dict[str, Any]], kept: int) -> None:
     excluded = collections.Counter(row["reason"] for row in skipped if not row["corrupt"])
     for reason, rows in excluded.items():
         print(f"Left out {rows} images: {reason}.", file=sys.stderr)
-    named = "\n  ".join(corrupt[:20] + ["..."] * (len(corrupt) > 20))
+    named = listing(corrupt, 20, "\n  ")
     if len(corrupt) > MAX_CORRUPT_SHARE * (kept + len(skipped)):
         raise GazeError(
             f"{len(corrupt)} of {kept + len(skipped)} rows are unreadable, which is above the "

@@ -4,7 +4,7 @@ import importlib
 import time
 import tokenize
 import zipfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -30,6 +30,12 @@ def one_of(value: str, choices: Collection[str], what: str) -> str:
     if value not in choices:
         raise GazeError(f"{what} is {value!r}; choose from {', '.join(choices)}.")
     return value
+
+
+def listing(names: Sequence[Any], most: int, separator: str = ", ") -> str:
+    """The first `most` names for a message, and then "..." if there are more."""
+    shown = separator.join(str(name) for name in names[:most])
+    return shown if len(names) <= most else f"{shown}{separator}..."
 
 
 def extra(module: str, name: str) -> Any:

@@ -22,7 +22,7 @@ from gazejax.methods import base
 from gazejax.models import arrays, encoder, pretrained
 from gazejax.parallel import cluster
 from gazejax.parallel.mesh import Devices, explaining_memory
-from gazejax.readout import fitted
+from gazejax.readout import fitted, fitting
 from gazejax.runs import checkpoints, earlier, exposure, lock, resume
 from gazejax.runs.run import FORMAT_VERSION, Run
 from gazejax.runs.workdir import Workdir
@@ -74,7 +74,7 @@ def train_and_evaluate(
         train_subjects=dataset.subjects(rows),
         test_subjects=dataset.subjects(split.test),
         seen_subjects=begun.seen_subjects if begun else splits.add_seen(dataset, rows, seen_before),
-        screen=screen.to_json() if (screen := fitted.screen_of(dataset)) else None,
+        screen=screen.to_json() if (screen := fitting.screen_of(dataset)) else None,
         first_format=begun.first_format if begun else FORMAT_VERSION,
     )
     resume.check(begun, run)

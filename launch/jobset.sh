@@ -39,10 +39,18 @@ spec:
               nodeSelector:
                 cloud.google.com/gke-tpu-accelerator: $(text "$ACCELERATOR")
                 cloud.google.com/gke-tpu-topology: $(text "$TOPOLOGY")
+              # The workers that decode images pass their batches through shared memory.
+              volumes:
+                - name: shared-memory
+                  emptyDir:
+                    medium: Memory
               containers:
                 - name: gazejax
                   image: $(text "$IMAGE")
                   command: $command
+                  volumeMounts:
+                    - name: shared-memory
+                      mountPath: /dev/shm
                   resources:
                     limits:
                       google.com/tpu: ${CHIPS:-4}"

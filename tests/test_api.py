@@ -22,7 +22,7 @@ from gazejax.inference.estimator import Estimator
 from gazejax.inference.model import Model
 from gazejax.media import crop_kinds
 from gazejax.readout.embedder import Embedder
-from gazejax.readout.fitted import Fitted
+from gazejax.readout.fitting import Fitted
 
 SMALL = {"model": {"backbone": "tiny", "weights": "none"}, "batch_size": 16, "steps": 4}
 

@@ -19,7 +19,7 @@ from gazejax.models import arrays, backbones
 from gazejax.models import pretrained as timm_weights
 from gazejax.models.encoder import Encoder
 from gazejax.readout.embedder import Embedder
-from gazejax.readout.fitted import Fitted
+from gazejax.readout.fitting import Fitted
 from gazejax.readout.heads import Heads
 
 RNG = np.random.default_rng(0)

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from conftest import tiny_flags
 from etils import epath
@@ -135,6 +136,23 @@ def test_memory_is_flat_over_5000_steps(command, tmp_path):
             megabytes.append(int(re.search(r"VmRSS:\s*(\d+)", status)[1]) // 1024)
     print(f"MB in memory at steps 500, 3,000 and 5,500: {megabytes}")
     assert megabytes[-1] < 1.03 * megabytes[0]
+
+
+def test_ctrl_c_reaches_the_decoding_workers_too_and_still_saves(command, tmp_path):
+    streamed = {
+        "data__workers": 1,
+        "data__cache_gb": 0,
+        "steps": 10_000,
+        "checkpoint_every": 10_000,
+    }
+    with Process(*command(tmp_path, **streamed)) as run:
+        run.until(Workdir(tmp_path).metrics)
+        children = psutil.Process(run.pid).children()
+        for process in (*children, run):
+            process.send_signal(signal.SIGINT)
+        run.ends_with(128 + signal.SIGINT)
+    assert children and not psutil.wait_procs(children, timeout=30)[1]
+    assert newest(tmp_path) == Workdir(tmp_path).metrics()[-1]["step"] > 0
 
 
 def truncate(file):

@@ -131,7 +131,7 @@ def test_with_good_features_no_labels_do_and_five_do_better(bands, tmp_path, mon
 def test_labels_overrule_a_teacher_that_is_far_off():
     rng, taught = np.random.default_rng(0), teacher.Teacher.__new__(teacher.Teacher)
     taught.head = heads.Heads(np.zeros((1, 2, 2)), np.zeros((1, 1, 2)))
-    taught._mean, taught._deviation, taught._inputs = np.zeros(2), np.ones(2), np.eye(2, dtype=bool)
+    taught._mean, taught._whitening = np.zeros(2), np.eye(2)[..., None]
     z = rng.normal(size=(20, 9, 2))
     corrected = taught.corrected(z, 0.3 * z + 0.4)
     assert np.abs(corrected(np.ones((1, 2))) - 0.7).max() < 0.05
@@ -166,3 +166,17 @@ def test_a_few_labels_give_an_error_by_person_and_on_the_screen(pretrained, data
     assert f"the error is {on_screen.mean():.0f} mm" in text and "leave one person out" in text
     assert "label some pictures of 0001, 0006" in text and "unseen people (" not in text
     assert "Predicted against true" in text and "Error against labels" not in text
+
+
+def test_a_band_under_another_name_is_found_by_that_name(lab, capsys):
+    cli.main(["build", "folder/band", "--source=videos", "--name=lab", "--fps=6"])
+    cli.main(
+        [
+            "pretrain",
+            "--config.data.name=lab",
+            "--workdir=W",
+            "--no_report",
+            *tiny_flags(steps=0, batch_size=8),
+        ]
+    )
+    assert " on lab/band, no test subjects" in capsys.readouterr().out

@@ -8,7 +8,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from gazejax.errors import GazeError
+from gazejax.errors import GazeError, listing
 from gazejax.media import outputs
 from gazejax.parallel import cluster
 
@@ -41,7 +41,7 @@ def build(args: Namespace) -> Result:
     if len(result["found"]) > _MOST_LISTED:
         print("... `gazejax inspect` lists them all.")
     for group in result["together"][:_MOST_LISTED]:
-        named = ", ".join(group[:10] + ["..."] * (len(group) > 10))
+        named = listing(group, 10)
         print(f"Held out together, since their names or pictures may be one person's: {named}")
     if "anonymous" in result or [*result["found"]] == ["everyone"]:
         from gazejax.data.splits import SAY_WHO
@@ -140,13 +140,13 @@ def report(args: Namespace) -> Result:
 def select(args: Namespace) -> Result:
     """Pick which images to label, and write them as the rows of a labels.csv."""
     from gazejax.evaluation import labelling
-    from gazejax.readout import fitted
+    from gazejax.readout import fitting
 
     run, output = _opened(args), Path(args.output).expanduser()
     pictures = labelling.pictures_folder(output)
     if any(cluster.gather(output.exists())):
         raise GazeError(f"{output} exists, and may hold labels. Give another --output.")
-    dataset, rows = fitted.training_side(run, args.dataset, args.data_dir)
+    dataset, rows = fitting.training_side(run, args.dataset, args.data_dir)
     rows = labelling.choose(run, dataset, rows, args.count, args.seed)
     labelling.write(output, dataset, rows)
     print(
@@ -161,10 +161,10 @@ def fit(args: Namespace) -> Result:
     """Fit and save the head that predict and export use."""
     from gazejax.evaluation import scoring
     from gazejax.evaluation.probe import Probe
-    from gazejax.readout import fitted
+    from gazejax.readout import fitted, fitting
 
     run = _finished(args)
-    head = fitted.fit(run, args.dataset, args.data_dir)
+    head = fitting.fit(run, args.dataset, args.data_dir)
     fitted.save(run, head)
     print(f"Fitted a head on {head.source}, and saved it in {run.path}")
     result = {"labels": head.labels, "readings": head.readings, "workdir": str(run.path)}

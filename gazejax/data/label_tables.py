@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from gazejax.data import people
-from gazejax.errors import GazeError
+from gazejax.errors import GazeError, listing
 from gazejax.media import files, outputs, tables
 from gazejax.media.video import VIDEOS
 
@@ -306,7 +306,7 @@ def _check_usable(labels: dict[str, Label], names: set[str], source: Path) -> No
         except (GazeError, OSError) as error:
             lost.append(f"{name}: {error}")
     if len(lost) > MAX_BAD_SHARE * labelled:
-        listed = "\n  ".join(lost[:20] + ["..."] * (len(lost) > 20))
+        listed = listing(lost, 20, "\n  ")
         raise GazeError(
             f"{len(lost)} of {labelled} labelled rows cannot be used, which is above the limit of "
             f"{MAX_BAD_SHARE:.0%}.\n  {listed}"

@@ -2,7 +2,13 @@
 
 import contextlib
 import functools
+import math
+import multiprocessing
 import os
+import shutil
+import signal
+import sys
+import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +22,7 @@ if TYPE_CHECKING:  # Worker processes import this module, and have no use for JA
 
 # Starting worker processes takes about as long as decoding this many faces without them.
 _WORTH_WORKERS = 50_000
+_SHARED_MEMORY = "/dev/shm"
 _MOST_THREADS, _MOST_WORKERS = 16, 32
 
 
@@ -49,6 +56,7 @@ def batches(
     import grain  # It imports JAX, which a probe of cached features does not need.
 
     share = devices.own_share(np.arange(len(rows_of_step[0])))
+    workers = min(workers, _room_for_workers(len(share) * math.prod(loader.faces.size) * 3))
     threads = 1 if workers else min(cores(), _MOST_THREADS)
     dataset = (
         grain.MapDataset.source(rows_of_step)
@@ -56,7 +64,7 @@ def batches(
         .map(functools.partial(np.take, indices=share))
         .map(loader)
         .to_iter_dataset(grain.ReadOptions(num_threads=threads, prefetch_buffer_size=threads + 1))
-        .mp_prefetch(grain.MultiprocessingOptions(workers, 2), worker_init_fn=_use_one_core)
+        .mp_prefetch(grain.MultiprocessingOptions(workers, 2), worker_init_fn=_start_worker)
     )
     on_devices = grain.experimental.ThreadPrefetchIterDataset(
         dataset.map(lambda own: devices.shard(own)), prefetch_buffer_size=2
@@ -65,5 +73,23 @@ def batches(
         yield iterator
 
 
-def _use_one_core(worker: int, workers: int) -> None:
+def _room_for_workers(batch_bytes: int) -> int:
+    """Workers pass on their batches in shared memory, of which a container may have very little."""
+    if not os.path.isdir(_SHARED_MEMORY):
+        return sys.maxsize
+    # Other processes of the job may need as much on this host.
+    return shutil.disk_usage(_SHARED_MEMORY).free // (8 * batch_bytes)
+
+
+def _start_worker(worker: int, workers: int) -> None:
     cv2.setNumThreads(1)
+    # The trainer needs a few more batches to stop cleanly. If it is killed, its workers go too.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+
+
+def _exit_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

@@ -9,7 +9,7 @@ from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
 from gazejax.media import outputs
 from gazejax.parallel import cluster
-from gazejax.readout import features, fitted
+from gazejax.readout import features, fitted, fitting
 from gazejax.runs import exposure
 from gazejax.runs.run import Run
 
@@ -35,7 +35,7 @@ def write(run: Run, name: str, data_dir: str | None, output: Path) -> int:
         )
     exposure.refuse_seen(run, dataset, splits.Split("the test set", train, test))
     supervised = run.supervised
-    head = (fitted.own(run) if supervised else fitted.fit(run, name, data_dir)).head
+    head = (fitted.own(run) if supervised else fitting.fit(run, name, data_dir)).head
     gaze = head.gaze_of(features.Cache(run, features.loader_for(run, dataset)), test)[0]
     if cluster.is_lead():
         with outputs.replacing(output) as partial:

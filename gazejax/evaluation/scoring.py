@@ -1,5 +1,7 @@
 """Scores a run: by its own head or by a probe, on unseen people or by cross-validation."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from gazejax.data.dataset import Dataset
 from gazejax.errors import GazeError
 from gazejax.evaluation.probe import Probe
 from gazejax.evaluation.protocol import Evaluation, Target
-from gazejax.readout import features, fitted, teacher
+from gazejax.readout import features, fitted, fitting, teacher
 from gazejax.runs import exposure
 from gazejax.runs.run import Run
 
@@ -27,7 +29,15 @@ def by_own_head(evaluation: Evaluation, data_dir: str | None = None) -> Scored:
     run = evaluation.run
     own = fitted.own(run) if run.supervised else fitted.load(run, data_dir)
     if not run.supervised and own.records.get("dataset") != run.dataset:
-        raise NoLabels("Its head was fitted on other records, which may show the test people.")
+        raise GazeError(
+            f"The head of {run.path} may have been fitted on records that show the test people. "
+            "Use `gazejax probe`."
+        )
+    return _by_head(evaluation, own)
+
+
+def _by_head(evaluation: Evaluation, own: fitting.Fitted) -> Scored:
+    run = evaluation.run
     predictions = own.head.gaze_of(evaluation.features, evaluation.test)
     result = evaluation.result(predictions, run.train_subjects)
     kind = "trained" if run.supervised else "geometric" if own.readings else "ridge"
@@ -58,12 +68,12 @@ class CrossValidation(Evaluation):
         z, gaze = self.features(self.test), index["gaze"][self.test]
         folds = np.unique(index["subject"][self.test], return_inverse=True)[1] % _MOST_FOLDS
         fewest = len(z) - np.bincount(folds).max()
-        taught = fitted.teacher_for(run, self.dataset, self.split.train, fewest)
+        taught = fitting.teacher_for(run, self.dataset, self.split.train, fewest)
         predictions = np.zeros((1, *gaze.shape))
         for fold in np.unique(folds):
             others = folds != fold
             helper = taught if others.sum() < teacher.ENOUGH_LABELS else None
-            predictions[:, ~others] = fitted.fit_on(run, z[others], gaze[others], helper).gaze(
+            predictions[:, ~others] = fitting.fit_on(run, z[others], gaze[others], helper).gaze(
                 z[~others]
             )
         how = {"shots": len(z), "draws": 1, "seed": 0, "head": "geometric" if taught else "ridge"}
@@ -84,18 +94,26 @@ def best_available(
             return evaluation, *score(evaluation, probe)
         if len(labelled) < 2 and not is_taught:
             raise NoLabels("The training subjects have too few labels for a head.")
-        try:
-            return evaluation, *by_own_head(evaluation, data_dir)
-        except GazeError as error:
-            raise NoLabels(str(error)) from error
+        with _as_no_labels():
+            return evaluation, *_by_head(evaluation, fitting.fit(run, data_dir=data_dir))
     advice = _what_to_label(dataset, split)
     counts = np.unique_counts(dataset.index["subject"][labelled]).counts
     fewest = counts.sum() - counts.max(initial=0)
     if run.supervised or fewest < (1 if is_taught else 2):
         raise NoLabels(advice)
     validation = CrossValidation(run, dataset, split.train)
-    result, predictions = validation.score()
+    with _as_no_labels():
+        result, predictions = validation.score()
     return validation, result | {"advice": advice}, predictions
+
+
+@contextlib.contextmanager
+def _as_no_labels() -> Iterator[None]:
+    """With so few labels, a head needs the face models, which may be out of reach."""
+    try:
+        yield
+    except GazeError as error:
+        raise NoLabels(str(error)) from error
 
 
 def _what_to_label(dataset: Dataset, split: splits.Split) -> str:

@@ -20,6 +20,7 @@ from gazejax.models.arrays import Arrays
 from gazejax.readout import fitted
 from gazejax.readout.calibration import Calibration
 from gazejax.readout.embedder import Embedder
+from gazejax.readout.fitting import Fitted
 from gazejax.runs.run import Run
 
 
@@ -34,7 +35,7 @@ class Model:
         self,
         embedder: Embedder,
         values: Arrays,
-        head: Callable[[], fitted.Fitted],
+        head: Callable[[], Fitted],
         run: Run | None = None,
     ):
         self.embedder, self.encoder, self.run = embedder, embedder.encoder, run
@@ -55,7 +56,7 @@ class Model:
     def of_file(cls, path: Path) -> "Model":
         embedder, values, stored = model_file.read(path)
 
-        def head() -> fitted.Fitted:
+        def head() -> Fitted:
             if stored is None:
                 raise GazeError(f"{path} was saved with no gaze head, so it can only embed.")
             return stored
@@ -63,7 +64,12 @@ class Model:
         return cls(embedder, values, head)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the one file that `gazejax.load` reads. A personal calibration is not in it."""
+        """Writes the one file that `gazejax.load` reads."""
+        if self._calibration:
+            raise GazeError(
+                "A file holds nothing about a person, so it cannot hold this calibration. Save the "
+                "model that it was made from, and calibrate that after loading."
+            )
         output = outputs.checked(os.fspath(path), model_file.SUFFIX)
         outputs.write(output, self.to_bytes())
 
@@ -78,7 +84,7 @@ class Model:
         return model_file.to_bytes(self.embedder, jax.device_get(self.values), head)
 
     @functools.cached_property
-    def fitted(self) -> fitted.Fitted:
+    def fitted(self) -> Fitted:
         return self._head()
 
     @functools.cached_property

@@ -15,7 +15,7 @@ from gazejax.media import paths
 from gazejax.models import arrays
 from gazejax.models.arrays import Arrays
 from gazejax.readout.embedder import Embedder
-from gazejax.readout.fitted import Fitted
+from gazejax.readout.fitting import Fitted
 
 FORMAT_VERSION = 1
 SUFFIX = ".gazejax"
@@ -53,7 +53,8 @@ def to_bytes(embedder: Embedder, values: Arrays, fitted: Fitted | None) -> bytes
 def find(name: str | os.PathLike[str]) -> Path | None:
     """The model's file, fetched if the name is a repository's. None for a work directory."""
     name = os.fspath(name)
-    if name.startswith("hf://") or (paths.is_hub_name(name) and not name.endswith(SUFFIX)):
+    is_local = name.endswith(SUFFIX) or os.path.exists(name.partition("/")[0])
+    if name.startswith("hf://") or (paths.is_hub_name(name) and not is_local):
         import huggingface_hub  # Slow to import.
 
         repository = name.removeprefix("hf://")

@@ -5,7 +5,7 @@ import re
 import sys
 from pathlib import Path, PureWindowsPath
 
-from gazejax.errors import GazeError
+from gazejax.errors import GazeError, listing
 
 # What comes before the suffix in the names of `predict`'s overlays.
 OVERLAY_MARK = ".gaze"
@@ -52,7 +52,7 @@ def under(folder: Path, pattern: str = ".*", skip: tuple[str, ...] = ()) -> list
 
 def report_left_out(paths: list[Path], why: str) -> None:
     if paths:
-        named = ", ".join([*map(str, paths[:50]), *["..."] * (len(paths) > 50)])
+        named = listing(paths, 50)
         print(f"Left out {len(paths)} file(s) that {why}: {named}", file=sys.stderr)
 
 
@@ -77,4 +77,8 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise GazeError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8").') from error
+        raise not_utf8(path) from error
+
+
+def not_utf8(path: Path) -> GazeError:
+    return GazeError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8").')

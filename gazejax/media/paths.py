@@ -12,10 +12,8 @@ def is_remote(path: epath.PathLike) -> bool:
 
 
 def is_hub_name(name: str) -> bool:
-    """Whether this is OWNER/NAME, as Hugging Face has it, and no local folder is called OWNER."""
-    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not os.path.exists(
-        name.split("/")[0]
-    )
+    """Whether this has the form OWNER/NAME of a Hugging Face repository."""
+    return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name))
 
 
 def absolute(path: epath.PathLike) -> epath.Path:

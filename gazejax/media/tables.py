@@ -14,6 +14,7 @@ from typing import Any
 import openpyxl
 
 from gazejax.errors import GazeError
+from gazejax.media import files
 
 MAX_BYTES, MAX_LINES, MAX_LINE_LENGTH = 500_000_000, 5_000_000, 100_000
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none"}
@@ -122,7 +123,7 @@ def _text_lines(path: Path, key: str, alias: str) -> Iterator[Line]:
         for cells in reader:
             yield f"{path.name} line {reader.line_num}", [cell.strip() for cell in cells]
     except UnicodeDecodeError as error:
-        raise GazeError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8").') from error
+        raise files.not_utf8(path) from error
     except csv.Error as error:
         raise GazeError(f"{path} is not a table that can be read: {error}.") from error
 

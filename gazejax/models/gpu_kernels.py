@@ -144,8 +144,8 @@ def scale_then_relu(x: jax.Array, gain: jax.Array, offset: jax.Array) -> jax.Arr
 
 
 def _scale_then_relu_backward(saved: tuple, g: jax.Array) -> tuple:
-    x, gain, offset, g = *optimization_barrier(saved), jnp.float32(g)
-    g = jnp.where(gain * x + offset > 0, g, 0)
+    x, gain, offset = optimization_barrier(saved)
+    g = jnp.where(gain * x + offset > 0, jnp.float32(g), 0)
     return (gain * g).astype(x.dtype), (g * x).sum((0, 1, 2)), g.sum((0, 1, 2))
 
 

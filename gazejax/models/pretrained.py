@@ -73,7 +73,8 @@ def _in_timms_layout(tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
 def read_weights(source: str) -> dict[str, np.ndarray]:
     """The tensors of a Hugging Face model OWNER/NAME, or of a local file, by timm's keys."""
     path = os.path.expanduser(source)
-    if paths.is_hub_name(source) and not source.endswith(".safetensors"):
+    is_file = source.endswith(".safetensors") or os.path.exists(path)
+    if paths.is_hub_name(source) and not is_file:
         try:
             path = huggingface_hub.hf_hub_download(source, "model.safetensors")
         except Exception as error:  # The hub's errors share no narrower base.

@@ -10,14 +10,16 @@ from tqdm import tqdm
 from gazejax import geometry, symmetry
 from gazejax.data.dataset import Dataset, blocks
 from gazejax.errors import GazeError
-from gazejax.faces import eyes, geometric, reading
+from gazejax.faces import eyes, geometric, networks, reading
 from gazejax.media import crop_kinds
+from gazejax.parallel import cluster
 from gazejax.readout import features, heads
 from gazejax.readout.shots import Shots
 from gazejax.runs.run import Run
 
 # From this many labels, they alone make as good a head.
 ENOUGH_LABELS = 10
+_MOST_COMPONENTS = 16
 FEWEST_IMAGES, MOST_IMAGES = 20, 2000
 # The iris model needs an eye of about this many pixels from corner to corner.
 _NARROWEST_EYE = 14
@@ -28,7 +30,7 @@ UPWARDS = np.array([0.207, 0.119, 0.194, 0.407, 0.77])
 # The log ratio of the two eyes' widths, for each unit of the sine of the head's yaw.
 WIDTH_RATIO = 0.498
 # The deviations of one label about the best head, and of how far off the taught head may be.
-_LABEL_NOISE, _DOUBTS = np.radians(3.7), np.radians([2, 4, 8, 16, 32])
+_LABEL_NOISE, _DOUBTS = np.radians(3.7), np.radians([4, 8, 16, 32])
 
 
 def readable(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
@@ -73,6 +75,25 @@ def terms(dataset: Dataset, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.array(sideways), np.array(upwards)
 
 
+def _load_on_every_process() -> None:
+    """If one host cannot get the face models, all must give up, or the others would wait for it."""
+    problem = ""
+    try:
+        networks.load()
+    except GazeError as error:
+        problem = str(error)
+    if any(cluster.gather(bool(problem))):
+        raise GazeError(problem or "Another host could not load the face models.")
+
+
+def _whitening(z: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+    """A (D, K) matrix from centred features to the leading components of the `inputs` among them,
+    which are uncorrelated, and whose variances sum to 1."""
+    _, scales, directions = np.linalg.svd(z * inputs, full_matrices=False)
+    count = max(min(np.sum(scales > 1e-3 * scales[0]), _MOST_COMPONENTS), 1)
+    return directions[:count].T / (scales[:count] + 1e-9) * np.sqrt(len(z) / count)
+
+
 class Teacher:
     """`head` is taught by `count` of these rows, and `gaze` is its answer for each of those."""
 
@@ -86,6 +107,7 @@ class Teacher:
             )
 
         def read() -> np.ndarray:
+            _load_on_every_process()
             sideways, upwards = terms(dataset, rows)
             return np.c_[upwards @ UPWARDS, sideways @ SIDEWAYS]
 
@@ -99,9 +121,10 @@ class Teacher:
         down, across = averaging(z)[0].T
         self.gaze = geometry.vector_to_angles(geometric.direction(across, down))
         self.head = heads.fit_gaze(Shots.of(z[None], self.gaze[None]), "ridge", odd)
-        self.count, self._mean, self._deviation = len(rows), z.mean(0), z.std(0) + 1e-9
+        self.count, self._mean = len(rows), z.mean(0)
         everything = np.ones(z.shape[1], bool)
-        self._inputs = (everything, everything) if odd is None else (~odd, odd)
+        inputs = (everything, everything) if odd is None else (~odd, odd)
+        self._whitening = [_whitening(z - self._mean, own) for own in inputs]
 
     def corrected(self, z: np.ndarray, gaze: np.ndarray) -> heads.Heads:
         """Heads that also follow (draws, shots, D) features and their (draws, shots, 2) labels.
@@ -112,9 +135,8 @@ class Teacher:
         draws, shots, _ = z.shape
         weights, bias = (np.repeat(a, draws, 0) for a in (self.head.weights, self.head.bias))
         residuals = gaze - (z @ weights + bias)
-        for angle, inputs in enumerate(self._inputs):
-            scale = inputs / (self._deviation * np.sqrt(inputs.sum()))
-            x = (z - self._mean) * scale
+        for angle, whitening in enumerate(self._whitening):
+            x = (z - self._mean) @ whitening
             priors = _DOUBTS[:, None, None, None] ** 2 * (1 + x @ x.mT)
             covariances = priors + _LABEL_NOISE**2 * np.eye(shots)
             y = residuals[..., angle, None]
@@ -122,7 +144,7 @@ class Teacher:
             surprise = (y * solved).sum((2, 3)) + np.linalg.slogdet(covariances)[1]
             best = surprise.argmin(0)
             pull = _DOUBTS[best, None, None] ** 2 * solved[best, np.arange(draws)]
-            change = (x.mT @ pull)[..., 0] * scale
+            change = (x.mT @ pull)[..., 0] @ whitening.T
             weights[..., angle] += change
             bias[:, 0, angle] += pull.sum((1, 2)) - change @ self._mean
         return heads.Heads(weights, bias)
