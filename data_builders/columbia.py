@@ -61,6 +61,8 @@ def read_corners(path: Path) -> dict[str, tables.Row]:
     columns, rows = tables.read_table(path, "image")
     if missing := [column.upper() for column in CORNER_COLUMNS if column not in columns]:
         raise GazeError(f"{path} lacks the columns {', '.join(missing)}.")
+    for column in CORNER_COLUMNS:
+        tables.check_thousands(rows, column)
     by_image: dict[str, tables.Row] = {}
     for row in rows:
         image = PureWindowsPath(row.cells["image"]).stem.lower()

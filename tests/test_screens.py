@@ -173,6 +173,29 @@ def test_times_that_cannot_be_right_are_refused(rows, message, tmp_path):
         frames_of("image," + rows.format("target_x_px,target_y_px"), tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("times", "targets", "read_as"),
+    [
+        (("500", "12,500"), ("100", "1820"), None),
+        (("500", "12500"), ("100", "1.820"), None),
+        (("500", "12500"), ("100.5", "1,820"), None),
+        (("500,25", "12,500"), ("960,000", "1,820"), (0.0125, 1.82)),
+        (("500", "12500"), ("100", "1820"), (12.5, 1820)),
+    ],
+)
+def test_thousands_are_never_read_as_a_fraction(times, targets, read_as, tmp_path):
+    rows = [f"a.mp4;{time};{x};5" for time, x in zip(times, targets, strict=True)]
+    (tmp_path / "labels.csv").write_text(
+        "\n".join(["video;time_ms;target_x_px;target_y_px", *rows])
+    )
+    if read_as is None:
+        with pytest.raises(GazeError, match=r"line 3 .* thousands"):
+            label_tables.read(tmp_path, ["a.mp4"])
+    else:
+        last = label_tables.read(tmp_path, ["a.mp4"])["a.mp4"].moments[-1].values
+        assert (last["time"], last["target_x_px"]) == pytest.approx(read_as)
+
+
 def test_a_cell_that_says_image_is_no_header(tmp_path):
     (tmp_path / "t.csv").write_text("image,kind,n\na.jpg,image,1\nb.mp4,video,2\n")
     assert [

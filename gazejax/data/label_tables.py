@@ -104,6 +104,7 @@ def read(source: Path, names: list[str], trusted: bool = False) -> dict[str, Lab
         header, rows = tables.read_table(path, "image", "video")
         subject, columns = _meanings(header, rows, path)
         _check_units(columns, rows, path, trusted)
+        _check_thousands(columns, rows)
         unclear_times = [c for c in header if re.search("time|start|end|onset", c)]
         for row in rows:
             written = posixpath.normpath(row.cells["image"].replace("\\", "/") or row.where)
@@ -261,6 +262,15 @@ def _check_units(
                     f"{values.max():g}, look like the other unit's. Is the unit right? Name the "
                     "columns _deg or _rad as they are, or, if you are sure, give --trust_labels."
                 )
+
+
+def _check_thousands(columns: dict[str, tuple[str, float]], rows: list[tables.Row]) -> None:
+    """Angles and seconds often have three decimals, but positions, frames and ms seldom do."""
+    for column, (meaning, factor) in columns.items():
+        if "frame" in meaning or (meaning in _TIME_PARTS and factor != 1):
+            tables.check_thousands(rows, column, digits=6)
+        elif meaning.startswith(("target", "corner")):
+            tables.check_thousands(rows, column)
 
 
 def _parsed(row: tables.Row, subject: str, columns: dict[str, tuple[str, float]]) -> Label:

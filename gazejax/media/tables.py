@@ -31,13 +31,12 @@ class Row:
     problem: str = ""
 
     def number(self, column: str) -> float | None:
-        """The column's value, or None if it is empty."""
+        """The column's value, or None if it is empty. A comma is a decimal one."""
         if self.problem:
             raise GazeError(f"{self.where} {self.problem}")
         text = self.cells.get(column, "")
         if text.lower() in _MISSING:
             return None
-        # Angles and pixel positions have no thousands to separate, so a comma is a decimal one.
         try:
             value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
         except ValueError:
@@ -54,6 +53,21 @@ class Row:
             empty = next(column for column, value in values.items() if value is None)
             raise GazeError(f"{self.where} has no number for {empty}")
         return filled or None
+
+
+def check_thousands(rows: list[Row], column: str, digits: int = 4) -> None:
+    """Refuses a cell such as 1,820 or 1.820, unless its column shows that mark to be decimal.
+
+    The column's whole numbers may have this many `digits`, from 4 to 6.
+    """
+    for mark in ",.":
+        marked = [row for row in rows if mark in row.cells.get(column, "")]
+        grouped = re.compile(rf"[1-9]\d{{0,{digits - 4}}}[{mark}]\d{{3}}")
+        if marked and all(grouped.fullmatch(row.cells[column]) for row in marked):
+            raise GazeError(
+                f"{marked[0].where} has {marked[0].cells[column]} for {column}, which could be "
+                "thousands or a fraction. Save the table without thousands separators."
+            )
 
 
 def path_as_text(name: str) -> str:
