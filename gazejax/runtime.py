@@ -3,14 +3,12 @@
 - Compiled programs are cached on disk, and a bucket's listings are not cached.
 - Orbax's logged errors are dropped, since gazejax reports each in one message. Its warnings, and
   everything that other libraries log, are shown.
-- The garbage collector runs less often.
 - With glibc and no accelerator, freed memory is kept, and the command restarts once with TUNABLES.
 
-docs/speed.md has what the last two gain.
+docs/speed.md has what the last gains.
 """
 
 import ctypes
-import gc
 import importlib.util
 import logging
 import os
@@ -46,8 +44,6 @@ def configure() -> None:
     os.environ.setdefault("FSSPEC_GCS", '{"use_listings_cache": false}')
     absl_logging.get_absl_logger().addFilter(_is_not_orbaxs_error)
     sys.unraisablehook = _report_unraisable
-    # Tracing makes millions of objects, which the collector would scan again and again.
-    gc.set_threshold(100_000, 10, 10)
     if platform.libc_ver()[0] == "glibc" and _cpu_only():
         _keep_memory()
 

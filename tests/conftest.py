@@ -10,6 +10,9 @@ import pytest
 os.environ["JAX_PLATFORMS"] = "cpu"
 jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 8)
+# The order of a sum follows XLA's number of threads, which is at least its number of devices.
+# With this, the processes that tests start give the same bits as this one.
+os.environ["NPROC"] = "8"
 # The tests compile much and run little. Processes that they start inherit this.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 if jax.__version_info__ < (0, 11):

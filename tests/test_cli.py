@@ -67,14 +67,12 @@ def test_a_mistake_ends_in_one_message_and_writes_nothing(flags, message, data_d
 
 
 @pytest.mark.parametrize("preset", ["xgaze", "columbia_band"])
-@pytest.mark.parametrize(
-    ("name", "suffix"), [("beca", ""), ("beca_infomse", ""), ("gazejax", "_mirrored")]
-)
-def test_another_backbone_brings_its_learning_rate(name, suffix, preset):
+@pytest.mark.parametrize("name", ["beca", "beca_infomse", "gazejax"])
+def test_another_backbone_brings_its_learning_rate(name, preset):
     for one, other in (("resnet18", "vit_tiny"), ("vit_tiny", "resnet18")):
-        flags = [f"--config.model.backbone={other}{suffix}"]
-        changed = loading.load(f"{name}_{one}:{preset}", flags)
-        assert changed.optimizer == loading.load(f"{name}_{other}:{preset}").optimizer
+        shipped = loading.load(f"{name}_{other}:{preset}")
+        flags = [f"--config.model.backbone={shipped.model.backbone}"]
+        assert loading.load(f"{name}_{one}:{preset}", flags).optimizer == shipped.optimizer
         flags.append("--config.optimizer.learning_rate=0.5")
         assert loading.load(f"{name}_{one}:{preset}", flags).optimizer.learning_rate == 0.5
 

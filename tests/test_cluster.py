@@ -66,8 +66,8 @@ def test_two_processes_of_two_devices_match_one_device(data_dir, tmp_path, monke
         # 500 images leave an uneven last batch.
         assert got["count"] == expected["count"] == 100 and got["shots"] == expected["shots"]
         assert got["error_by_subject"] == pytest.approx(expected["error_by_subject"], rel=0.01)
-    # One row for its size; then half of a short run's batch of 16, and of an embedding batch of 64.
-    assert "sizes of reads: [1, 8, 32]" in other.text(2)
+    # One row for its size; then half of a batch of 16, of 20 labels, and of an embedding's 64.
+    assert "sizes of reads: [1, 8, 10, 32]" in other.text(2)
 
 
 def test_state_shards_splits_weights_and_moments():

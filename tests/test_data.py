@@ -36,7 +36,12 @@ def fake(subjects, official=None):
     }
     metadata = {"splits": set(index["split"])}
     return type("Fake", (types.SimpleNamespace,), {"__len__": lambda _: len(subjects)})(
-        name="fake", index=index, metadata=metadata, together=[], is_folder=False
+        name="fake",
+        index=index,
+        metadata=metadata,
+        together=[],
+        is_folder=False,
+        is_anonymous=False,
     )
 
 

@@ -111,8 +111,8 @@ def test_finetuning_on_few_labels_uses_the_probes_first_draw(gazejax, workdir, d
     predicted = method.gaze(method.encoder(np.stack(dataset.images(test)) / 255))
     expected = geometry.angular_error(predicted, dataset.index["gaze"][test]).mean()
     assert gazejax("evaluate", "--workdir", tuned)["error_deg"] == pytest.approx(expected, abs=1e-3)
-    with pytest.raises(SystemExit, match="trained no gaze head"):
-        gazejax("evaluate", "--workdir", workdir)
+    pretrained = gazejax("evaluate", "--workdir", workdir)
+    assert (pretrained["head"], pretrained["shots"]) == ("ridge", 400)
 
 
 def test_semi_supervised_training_takes_whole_training_subjects(gazejax, data_dir, tmp_path):
@@ -153,7 +153,7 @@ def test_analysis_breaks_the_probes_error_down(gazejax, workdir):
     saved = json.loads((workdir / "analysis" / "analysis.json").read_text())
     assert np.shape(saved["tsne"]["points"]) == (100, 2)
     assert [step for step, _ in saved["curves"]["mse"]] == [2, 4, 6]
-    assert len(list((workdir / "analysis").glob("*.png"))) == 5
+    assert len(list((workdir / "analysis").glob("*.png"))) == 6
 
 
 def test_figure_3_is_of_test_people_at_the_saved_points(gazejax, workdir, data_dir):

@@ -68,4 +68,5 @@ def test_it_learns_gaze_and_does_not_without_decoding(name, bands, monkeypatch):
         error_after_pretraining(tiny_config(name, **fields, **change), *bands)
         for change in ({}, {weight: 0.0})
     )
+    print(with_it, without)
     assert with_it < 0.55 < without

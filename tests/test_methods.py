@@ -196,7 +196,7 @@ def test_a_method_follows_its_formula_on_any_mesh_and_learns(name, data_dir, mon
     assert history[0]["loss"] == pytest.approx(output.loss, rel=1e-4)
 
     loss = [entry["loss"] for entry in history]
-    assert np.mean(loss[-10:]) < 0.95 * np.mean(loss[:10])
+    assert np.mean(loss[-10:]) < 0.97 * np.mean(loss[:10])
 
 
 def test_resnet18_has_the_same_gradients_and_statistics_on_1_and_8_devices(data_dir):

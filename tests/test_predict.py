@@ -22,7 +22,6 @@ from gazejax.errors import GazeError
 from gazejax.faces import crops, landmarks
 from gazejax.faces.camera import Camera
 from gazejax.inference.estimator import Estimator
-from gazejax.inference.model import Model
 from gazejax.media import crop_kinds, images
 
 SHAPE = (240, 320, 3)
@@ -213,13 +212,13 @@ def test_load_gives_the_probes_answers_at_any_batch_size(pretrained, data_dir, t
         model.embed(faces[:, :16])
 
     (workdir / "head.json").unlink()  # As in a directory of release 0.1.0.
-    np.testing.assert_allclose(Model(workdir).fitted.head.bias, model.fitted.head.bias)
+    np.testing.assert_allclose(gazejax.load(workdir).fitted.head.bias, model.fitted.head.bias)
     bare = Dataset("synthetic", shutil.copytree(data_dir, tmp_path / "bare"))
     np.savez(bare.path / "index.npz", **bare.index | {"has_gaze": np.zeros(500, bool)})
     with pytest.raises(GazeError, match="gazejax fit"):
         gazejax.load(workdir, str(tmp_path / "bare")).predict(faces)
     cli.main(["fit", f"--workdir={workdir}"])
-    assert Model(workdir, str(tmp_path / "bare")).fitted.labels == 400
+    assert gazejax.load(workdir, str(tmp_path / "bare")).fitted.labels == 400
 
 
 @pytest.mark.usefixtures("face_models")

@@ -41,7 +41,8 @@ def test_runs_stand_side_by_side_and_names_stay_text(pretrained, data_dir, tmp_p
     assert f"{pretrained[1]['error_deg']:.2f}°" in page.text and "no test subjects" in page.text
     assert f"1{HOSTILE}" in page.text and not any("onerror" in a for _, a in page.tags)
     assert all(address.startswith("data:") for address in page.addresses())
-    assert [tag for tag, _ in page.tags].count("image") == 16
+    # The run with no test people is scored by leaving each person's labels out.
+    assert [tag for tag, _ in page.tags].count("image") == 2 * 16
     assert sum(a.get("class") == "strip" for _, a in page.tags) == 6
     assert sum(a.get("class") == "differs" for _, a in page.tags) == 1
 
