@@ -1,7 +1,7 @@
 """gazejax's own recipe with ViT-tiny's first four blocks, on patches of 8 pixels.
 
 gazejax pretrain --config=gazejax_vit_tiny:columbia_band
-    8 minutes on a CPU core
+    7 minutes on a CPU core; about 4.9 degrees from 100 labels
 """
 
 from gazejax.config import defaults

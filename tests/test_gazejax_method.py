@@ -138,6 +138,8 @@ def test_look_alikes_are_one_person_in_one_pose_with_or_without_names(real_data,
     stare = np.r_[rows[:50], np.full(200, 50), rows[51:]]
     kept = grouping.without_repeats(dataset, stare)
     assert np.sum(kept == 50) == 1 and len(kept) > 0.95 * len(rows)
+    # So do looks that a person comes back to.
+    assert 0.95 * len(rows) < len(grouping.without_repeats(dataset, np.tile(rows, 5))) <= len(rows)
 
 
 def test_a_person_with_many_images_does_not_drown_the_others():

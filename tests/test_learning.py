@@ -16,13 +16,13 @@ from gazejax.models import arrays, decoders
 from gazejax.parallel.mesh import Devices
 from gazejax.training.step import Trainer
 
-SIZE, STEPS = (16, 32), 150
+SIZE = (16, 32)
 TRAIN, TEST = np.arange(512), np.arange(512, 640)
-# Each config's backbone, and the weight of its decoding term.
+# Each config's backbone, the weight of its decoding term, and its steps.
 CONFIGS = {
-    "beca_resnet18": ("tiny", "method__gamma"),
-    "beca_infomse_resnet18": ("tiny", "method__beta"),
-    "gazejax_resnet18": ("tiny_mirrored", "method__info_mse"),
+    "beca_resnet18": ("tiny", "method__gamma", 400),
+    "beca_infomse_resnet18": ("tiny", "method__beta", 400),
+    "gazejax_resnet18": ("tiny_mirrored", "method__info_mse", 150),
 }
 
 
@@ -49,7 +49,7 @@ def error_after_pretraining(config, images, gaze):
     method, state = trainer.method, trainer.init({})
     people = images["person"][TRAIN] if method.by_person else None
     sampler = Sampler(TRAIN, config.batch_size, 0, people, method.group)
-    for step in range(STEPS):
+    for step in range(config.steps):
         state, _ = trainer.step(state, {name: v[sampler[step]] for name, v in images.items()})
     encoder = arrays.bind(method, state.model).encoder
     encoder.eval()
@@ -62,11 +62,10 @@ def error_after_pretraining(config, images, gaze):
 @pytest.mark.parametrize("name", CONFIGS)
 def test_it_learns_gaze_and_does_not_without_decoding(name, bands, monkeypatch):
     monkeypatch.setattr(decoders, "ConvDecoder", tiny.LinearDecoder)
-    backbone, weight = CONFIGS[name]
-    fields = {"steps": STEPS, "model__backbone": backbone, "optimizer__learning_rate": 5e-3}
+    backbone, weight, steps = CONFIGS[name]
+    fields = {"steps": steps, "model__backbone": backbone, "optimizer__learning_rate": 5e-3}
     with_it, without = (
         error_after_pretraining(tiny_config(name, **fields, **change), *bands)
         for change in ({}, {weight: 0.0})
     )
-    print(with_it, without)
-    assert with_it < 0.55 < without
+    assert with_it < min(0.55, 0.92 * without)

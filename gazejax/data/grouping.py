@@ -1,6 +1,6 @@
 """Prepares recordings as they really are for a method that compares pictures of one person.
 
-Runs of near-identical frames are thinned, and the rest are sorted into clusters of look-alikes:
+Near-identical frames are thinned, and the rest are sorted into clusters of look-alikes:
 pictures that show one person in one pose and light, and so differ in little but the eyes.
 No label is read, and the result is a function of the pixels alone.
 """
@@ -18,8 +18,10 @@ from gazejax.data.sampler import positions_by_value
 CLUSTER_SIZE, FEWEST_CLUSTERS = 20, 5
 # Clustering takes this many neighbouring rows at a time, so that its cost grows linearly.
 _CLUSTERED_AT_ONCE = 10_000
-# A frame repeats the last one if its eyes differ by under this share of a large difference.
+# A frame repeats another if its eyes differ by under this share of a large difference.
 REPEAT_BELOW = 0.1
+# Each frame is compared with this many of its person's kept frames, the latest.
+_COMPARED = 1000
 
 
 def _described(rows: np.ndarray, describe: Callable[[np.ndarray], list[np.ndarray]]) -> np.ndarray:
@@ -56,16 +58,21 @@ def _eye_thumbnails(dataset: Dataset, rows: np.ndarray) -> list[np.ndarray]:
 
 
 def without_repeats(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """The rows whose eyes differ from those of their person's last row that was kept."""
+    """The rows whose eyes differ from those in their person's earlier rows that were kept.
+
+    People come back to the same looks. Such repeats would form clusters that show only one gaze.
+    """
     eyes = _described(rows, lambda some: _eye_thumbnails(dataset, some)).astype(np.float32)
-    keep, generator = np.ones(len(rows), bool), np.random.default_rng(0)
+    keep, generator = np.zeros(len(rows), bool), np.random.default_rng(0)
     for own in positions_by_value(dataset.index["subject"][rows]):
         pairs = generator.choice(own, (2, 1000))
         large = np.percentile(np.linalg.norm(eyes[pairs[0]] - eyes[pairs[1]], axis=1), 95)
-        last = own[0]
+        kept = [own[0]]
         for row in own[1:]:
-            keep[row] = np.linalg.norm(eyes[row] - eyes[last]) > REPEAT_BELOW * large
-            last = row if keep[row] else last
+            distances = np.linalg.norm(eyes[kept[-_COMPARED:]] - eyes[row], axis=1)
+            if distances.min() > REPEAT_BELOW * large:
+                kept.append(row)
+        keep[kept] = True
     return rows[keep]
 
 
